@@ -1,0 +1,163 @@
+"""The one walker over blocks of CpGs, and the threads or cluster behind it."""
+
+import functools
+import itertools
+import os
+import sys
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, replace
+from typing import Any, TypeVar
+
+import numpy as np
+from threadpoolctl import ThreadpoolController
+from tqdm import tqdm
+
+from methnb.core.matrix import Matrix, Piece
+from methnb.errors import InputError
+
+T = TypeVar("T")
+Source = Matrix | np.ndarray
+
+BLOCK_VALUES = 2**17  # a megabyte of float64, so that a block and its temporaries stay in cache
+MAX_BLOCK_ROWS = 8192
+
+
+@dataclass(frozen=True)
+class Settings:
+    threads: int | None = None
+    block_size: int | None = None
+    progress: bool | None = None
+    client: Any = None
+
+
+_SETTINGS: ContextVar[Settings] = ContextVar("settings", default=Settings())  # noqa: B039 (frozen)
+
+
+@contextmanager
+def compute(
+    *, threads: int | None = None, block_size: int | None = None, progress: bool | None = None, client: Any = None
+) -> Iterator[None]:
+    """Set how the enclosed calls run. None of this changes a result beyond rounding.
+
+    threads: by default `METHNB_THREADS`, else `OMP_NUM_THREADS`, else every core that the process may use.
+    block_size: CpGs in a block; by default what fits in cache.
+    progress: by default a bar appears on a terminal after two seconds.
+    client: a `dask.distributed.Client`, to run blocks and replicates on its workers.
+    """
+    for name, value in (("threads", threads), ("block_size", block_size)):
+        if value is not None and value < 1:
+            raise InputError(f"{name} must be at least 1, not {value}.")
+    given = {"threads": threads, "block_size": block_size, "progress": progress, "client": client}
+    token = _SETTINGS.set(replace(_SETTINGS.get(), **{key: value for key, value in given.items() if value is not None}))
+    try:
+        yield
+    finally:
+        _SETTINGS.reset(token)
+
+
+def thread_count() -> int:
+    """The threads that local work may use."""
+    asked = os.environ.get("METHNB_THREADS") or os.environ.get("OMP_NUM_THREADS", "")
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return _SETTINGS.get().threads or (int(asked) if asked.isdigit() else 0) or cores or 1
+
+
+def run_tasks(function: Callable[[Any], T], items: Iterable[Any], *, label: str = "", total: int = 0) -> Iterator[T]:
+    """Yield `function(item)` for each item, in order, with few tasks in flight. Walks inside a task are serial.
+
+    For a cluster, the function and the items must pickle. `total` is the length of items that have none.
+    """
+    settings, total = _SETTINGS.get(), len(items) if isinstance(items, Sequence) else total
+    task = functools.partial(_run_alone, function, Settings(1, settings.block_size, False))
+    shown = bool(label) and (sys.stderr.isatty() if settings.progress is None else settings.progress)
+    with _blas().limit(limits=1):
+        results: Iterator[T]
+        if settings.client is not None:
+            window = 4 * max(sum(settings.client.nthreads().values()), 1)
+            results = _in_order(functools.partial(settings.client.submit, pure=False), task, items, window)
+        elif thread_count() > 1 and total != 1:
+            results = _in_order(_pool(thread_count(), os.getpid()).submit, task, items, 4 * thread_count())
+        else:
+            results = map(task, items)
+        yield from tqdm(results, desc=label, total=total or None, delay=2, leave=False) if shown else results
+
+
+def walk(
+    function: Callable[..., tuple[Any, ...]],
+    *sources: Source,
+    sums: int = 0,
+    overlap: int = 0,
+    edges: Sequence[int] | None = None,
+    block_size: int | None = None,
+    label: str = "",
+) -> tuple[Any, ...]:
+    """Call `function(*blocks)` on each block of rows of the sources, and join the tuples that it returns.
+
+    A `Matrix` arrives as a float64 copy in row order, which the function may overwrite; a plain array, such as the
+    state from an earlier pass, arrives as a slice. Bind other arguments with `functools.partial`.
+
+    Each returned array has one row for each row of the block, and these are stacked. The last `sums` entries are
+    instead added over the blocks. With `overlap`, a block also holds up to that many neighbours on each side, whose
+    output rows are dropped; it does not go with `sums`. `edges` (0, ..., rows) sets the blocks' bounds outright.
+    `block_size` is the method's preference, which `compute` overrides.
+    """
+    size = len(sources[0])
+    if edges is None:
+        width = max(source.shape[1] if len(source.shape) > 1 else 1 for source in sources)
+        step = _SETTINGS.get().block_size or block_size or min(max(BLOCK_VALUES // width, 64), MAX_BLOCK_ROWS)
+        edges = [*range(0, max(size, 1), step), size]
+    spans = list(itertools.pairwise(edges))
+    padded = ((max(start - overlap, 0), min(stop + overlap, size)) for start, stop in spans)
+    pieces = ([s.piece(a, b) if isinstance(s, Matrix) else s[a:b] for s in sources] for a, b in padded)
+    results = run_tasks(functools.partial(_call_on_block, function), pieces, label=label, total=len(spans))
+
+    stacked: list[np.ndarray] = []
+    totals: list[Any] = [0] * sums
+    for (start, stop), result in zip(spans, results, strict=True):
+        rows, lead = result[: len(result) - sums], min(overlap, start)
+        stacked = stacked or [np.empty((size, *part.shape[1:]), part.dtype) for part in rows]
+        for whole, part in zip(stacked, rows, strict=True):
+            whole[start:stop] = part[lead : lead + stop - start]
+        totals = [total + part for total, part in zip(totals, result[len(rows) :], strict=True)]
+    return (*stacked, *totals)
+
+
+def _call_on_block(function: Callable[..., T], pieces: list[Piece | np.ndarray]) -> T:
+    return function(*(piece.read() if isinstance(piece, Piece) else piece for piece in pieces))
+
+
+def _run_alone(function: Callable[[Any], T], settings: Settings, item: Any) -> T:
+    token = _SETTINGS.set(settings)
+    try:
+        return function(item)
+    finally:
+        _SETTINGS.reset(token)
+
+
+def _in_order(submit: Callable[..., Any], task: Callable[[Any], T], items: Iterable[Any], window: int) -> Iterator[T]:
+    pending: deque[Any] = deque()
+    try:
+        for item in items:
+            pending.append(submit(task, item))
+            if len(pending) >= window:
+                yield pending.popleft().result()
+        while pending:
+            yield pending.popleft().result()
+    finally:
+        for future in pending:
+            future.cancel()
+
+
+@functools.cache
+def _pool(threads: int, process: int) -> ThreadPoolExecutor:
+    """One pool for each process, since a forked child inherits no threads."""
+    return ThreadPoolExecutor(threads, thread_name_prefix=f"methnb-{process}")
+
+
+@functools.cache
+def _blas() -> ThreadpoolController:
+    return ThreadpoolController().select(user_api="blas")

@@ -1,0 +1,11 @@
+"""Differential methylation of the mixture, from arrays or sequencing."""
+
+from collections.abc import Callable
+
+from methnb.core import SiteResult
+from methnb.dm._limma import limma
+
+# Each is called as method(data, samples, phenotype=, control=, case=).
+METHODS: dict[str, Callable[..., SiteResult]] = {"limma": limma}
+
+__all__ = ["METHODS", "limma"]

@@ -1,0 +1,1 @@
+"""Numerical kernels on plain arrays. They neither validate nor label; `methnb.core` does."""

@@ -1,5 +1,14 @@
-"""Readers and writers."""
+"""Readers and writers. docs/formats.md describes the files."""
 
-from methnb.io.write import write_table
+from methnb.lazy import exports
 
-__all__ = ["write_table"]
+__getattr__, __dir__, __all__ = exports(
+    __name__,
+    {
+        "counts": "read_counts",
+        "idat": "read_idats",
+        "matrices": "read_betas read_detection_p read_reference",
+        "samples": "read_fractions read_samples",
+        "write": "write_table",
+    },
+)

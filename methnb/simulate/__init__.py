@@ -1,1 +1,12 @@
-"""simulate"""
+"""Data with known truth. All of it is simulated, and a report that uses it says so."""
+
+from methnb.lazy import exports
+
+__getattr__, __dir__, __all__ = exports(
+    __name__,
+    {
+        "example": "example_study",
+        "genes": "gene_annotation",
+        "profiles": "CELL_TYPES cell_profiles donor_sd draw_donors sorted_cells",
+    },
+)

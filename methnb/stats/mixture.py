@@ -1,0 +1,89 @@
+"""Mixtures of multivariate t distributions whose components are fixed and whose weights are learned."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+
+def monomials(z: np.ndarray) -> np.ndarray:
+    """The products of all pairs of [1, z] for each row, so that many quadratic forms are one matrix product."""
+    padded = np.column_stack([np.ones(len(z)), z])
+    first, second = np.tril_indices(padded.shape[1])
+    return padded[:, first] * padded[:, second]
+
+
+def coefficients(forms: np.ndarray) -> np.ndarray:
+    """What `monomials` is multiplied by to give [1, z]' F [1, z], for symmetric F on the last two axes."""
+    first, second = np.tril_indices(forms.shape[-1])
+    return forms[..., first, second] * np.where(first == second, 1.0, 2.0)
+
+
+class Densities(NamedTuple):
+    """C densities in K dimensions."""
+
+    forms: np.ndarray  # C x monomials: the squared Mahalanobis distance
+    log_scale: np.ndarray  # C
+    dimensions: int
+
+    @classmethod
+    def of(cls, mean: np.ndarray, covariance: np.ndarray) -> "Densities":
+        k = mean.shape[1]
+        centre = np.concatenate([-mean[:, :, None], np.broadcast_to(np.eye(k), covariance.shape)], axis=2)
+        forms = coefficients(centre.mT @ np.linalg.solve(covariance, centre))
+        return cls(forms, -0.5 * np.linalg.slogdet(covariance)[1], k)
+
+    def relative(self, terms: np.ndarray, df: np.ndarray) -> np.ndarray:
+        """Rows x C likelihoods over each row's largest, from the rows' `monomials` and degrees of freedom."""
+        values = (terms / df[:, None]) @ self.forms.T
+        values += 1
+        np.log(values, out=values)
+        values *= -0.5 * (df[:, None] + self.dimensions)
+        values += self.log_scale
+        values -= values.max(axis=1, keepdims=True)
+        return np.exp(np.maximum(values, -600, out=values), out=values)
+
+
+def thin(importance: np.ndarray, order: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray]:
+    """About `size` rows, taken at even steps along `order` in proportion to importance, and how many each stands for.
+
+    >>> thin(np.ones(6), np.arange(6), 3)
+    (array([0, 2, 4]), array([2., 2., 2.]))
+    """
+    if len(order) <= size:
+        return order, np.ones(len(order))
+    chance = importance[order]
+    for _ in range(10):
+        chance = np.minimum(chance * size / chance.sum(), 1)
+    taken = np.diff(np.floor(np.cumsum(chance) + 0.5), prepend=0) > 0
+    return order[taken], 1 / chance[taken]
+
+
+def fit_counts(
+    likelihood: np.ndarray,
+    rows: np.ndarray,
+    start: np.ndarray,
+    base: np.ndarray,
+    family: np.ndarray,
+    strength: float,
+    steps: int,
+) -> tuple[np.ndarray, np.ndarray]:
+    """How many rows each component holds, and how many of those it owes to the prior alone.
+
+    Row i of the likelihoods stands for `rows[i]` rows. The share of each `family` of components is free. Within a
+    family, the shares have a Dirichlet prior worth `strength` rows, centred on `base`. This is EM with Nesterov's
+    momentum and a fixed number of steps, so that rounding cannot change when it stops.
+    """
+    base = base / np.bincount(family, base)[family]
+    likelihood = np.maximum(likelihood, 1e-20, dtype=np.float32)  # halves the memory that each step reads
+    counts = ahead = start
+    for step in range(steps):
+        weights = np.maximum(ahead, 1e-10).astype(np.float32)
+        held = weights * ((rows / (likelihood @ weights)).astype(np.float32) @ likelihood)
+        total = np.bincount(family, held)[family] + FAMILY_FLOOR
+        floor = strength * base * total / (total + strength)
+        previous, counts = counts, held * total / (total + strength) + floor
+        ahead = counts * np.clip(counts / previous, 0.5, 2) ** (step / (step + 3))
+    return counts, floor
+
+
+FAMILY_FLOOR = 0.1

@@ -32,7 +32,7 @@ def deconvolution(
     squares[gaps] = np.nansum(errors[gaps] ** 2, axis=1)
 
     notes, sparse = inputs.notes, markers <= fractions.shape[1]
-    failed = sparse | np.isnan(fractions).any(axis=1)
+    failed = sparse | ~(fractions.sum(axis=1) > 0)
     fractions = np.where(failed[:, None], np.nan, fractions)
     rmse = np.sqrt(squares / np.where(failed, np.nan, markers))
     if failed.all():

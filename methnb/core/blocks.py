@@ -1,9 +1,11 @@
 """The one walker over blocks of CpGs, and the threads or cluster behind it."""
 
+import atexit
 import functools
 import itertools
 import os
 import sys
+import uuid
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -17,13 +19,14 @@ from threadpoolctl import ThreadpoolController
 from tqdm import tqdm
 
 from methnb.core.matrix import Matrix, Piece
-from methnb.errors import InputError
+from methnb.errors import InputError, optional_import
 
 T = TypeVar("T")
 Source = Matrix | np.ndarray
 
 BLOCK_VALUES = 2**17  # a megabyte of float64, so that a block and its temporaries stay in cache
 MAX_BLOCK_ROWS = 8192
+BLOCKS_PER_REMOTE_TASK = 32  # a task on a cluster costs milliseconds to send
 
 
 @dataclass(frozen=True)
@@ -31,7 +34,7 @@ class Settings:
     threads: int | None = None
     block_size: int | None = None
     progress: bool | None = None
-    client: Any = None
+    client: Any = None  # False within a task
 
 
 _SETTINGS: ContextVar[Settings] = ContextVar("settings", default=Settings())  # noqa: B039 (frozen)
@@ -72,13 +75,14 @@ def run_tasks(function: Callable[[Any], T], items: Iterable[Any], *, label: str 
     For a cluster, the function and the items must pickle. `total` is the length of items that have none.
     """
     settings, total = _SETTINGS.get(), len(items) if isinstance(items, Sequence) else total
-    task = functools.partial(_run_alone, function, Settings(1, settings.block_size, False))
-    shown = bool(label) and (sys.stderr.isatty() if settings.progress is None else settings.progress)
+    task = functools.partial(_run_alone, function, Settings(1, settings.block_size, False, False))
+    watched = sys.stderr.isatty() or "METHNB_PROGRESS" in os.environ
+    shown = bool(label) and (watched if settings.progress is None else settings.progress)
     with _blas().limit(limits=1):
         results: Iterator[T]
-        if settings.client is not None:
-            window = 4 * max(sum(settings.client.nthreads().values()), 1)
-            results = _in_order(functools.partial(settings.client.submit, pure=False), task, items, window)
+        if client := _client():
+            window = 4 * max(sum(client.nthreads().values()), 1)
+            results = _in_order(functools.partial(_submit_remotely, client), task, items, window)
         elif thread_count() > 1 and total != 1:
             results = _in_order(_pool(thread_count(), os.getpid()).submit, task, items, 4 * thread_count())
         else:
@@ -113,7 +117,10 @@ def walk(
     spans = list(itertools.pairwise(edges))
     padded = ((max(start - overlap, 0), min(stop + overlap, size)) for start, stop in spans)
     pieces = ([s.piece(a, b) if isinstance(s, Matrix) else s[a:b] for s in sources] for a, b in padded)
-    results = run_tasks(functools.partial(_call_on_block, function), pieces, label=label, total=len(spans))
+    batch = min(BLOCKS_PER_REMOTE_TASK, len(spans) // 16 + 1) if _client() else 1
+    tasks = iter(lambda: list(itertools.islice(pieces, batch)), [])
+    batches = run_tasks(functools.partial(_call_on_blocks, function), tasks, label=label, total=-(-len(spans) // batch))
+    results = itertools.chain.from_iterable(batches)
 
     stacked: list[np.ndarray] = []
     totals: list[Any] = [0] * sums
@@ -126,8 +133,29 @@ def walk(
     return (*stacked, *totals)
 
 
-def _call_on_block(function: Callable[..., T], pieces: list[Piece | np.ndarray]) -> T:
-    return function(*(piece.read() if isinstance(piece, Piece) else piece for piece in pieces))
+def _call_on_blocks(function: Callable[..., T], blocks: list[list[Piece | np.ndarray]]) -> list[T]:
+    return [function(*(piece.read() if isinstance(piece, Piece) else piece for piece in block)) for block in blocks]
+
+
+def _client() -> Any:
+    """The client set by `compute`, or one for the scheduler that `METHNB_SCHEDULER` names; else something false."""
+    client, address = _SETTINGS.get().client, os.environ.get("METHNB_SCHEDULER")
+    return _connect(address) if client is None and address else client
+
+
+@functools.cache
+def _connect(address: str) -> Any:
+    try:
+        client = optional_import("distributed", "cluster").Client(address, timeout=20, set_as_default=False)
+    except OSError as error:
+        raise InputError(f"No Dask scheduler answers at {address}: {error}") from error
+    atexit.register(client.close)
+    return client
+
+
+def _submit_remotely(client: Any, task: Callable[[Any], T], item: Any) -> Any:
+    """Bound as one object, since Dask would search a bare list or tuple for tasks of its own."""
+    return client.submit(functools.partial(task, item), key=f"methnb-{uuid.uuid4().hex}")
 
 
 def _run_alone(function: Callable[[Any], T], settings: Settings, item: Any) -> T:

@@ -75,15 +75,19 @@ class CellTypeResult(Result):
         """True where `fdr` < alpha."""
         return self.fdr < check_level(alpha)
 
-    def to_frame(self) -> pd.DataFrame:
-        """One row for each CpG and cell type."""
+    def to_frame(self, *, categorical: bool = False) -> pd.DataFrame:
+        """One row for each CpG and cell type. `categorical` labels take a fraction of the memory."""
         rows, types = self.fdr.shape
         size = rows * types
+        labels = {
+            "method": (np.zeros(size, np.int8), pd.Index([self.method])),
+            "contrast": (np.zeros(size, np.int8), pd.Index([self.contrast])),
+            "cpg": (np.arange(rows, dtype=np.int32).repeat(types), self.fdr.index),
+            "cell_type": (np.tile(np.arange(types, dtype=np.int16), rows), self.fdr.columns),
+        }
         table = {
-            "method": pd.Categorical.from_codes(np.zeros(size, np.int8), [self.method]),
-            "contrast": pd.Categorical.from_codes(np.zeros(size, np.int8), [self.contrast]),
-            "cpg": self.fdr.index.repeat(types),
-            "cell_type": pd.Categorical.from_codes(np.tile(np.arange(types), rows), self.fdr.columns),
+            name: pd.Categorical.from_codes(codes, values) if categorical else values.take(codes)
+            for name, (codes, values) in labels.items()
         }
         for name in ("effect", "se", "pvalue", "posterior", "fdr"):
             frame = getattr(self, name)

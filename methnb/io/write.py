@@ -1,9 +1,13 @@
 """Writing tables."""
 
+from collections.abc import Iterable
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
+import pyarrow as pa
+from pyarrow import parquet
 
 from methnb.files import atomic
 
@@ -27,6 +31,20 @@ def write_table(table: pd.DataFrame, path: str | Path) -> Path:
                 flat.isetitem(position, flat.iloc[:, position].map(_as_text, na_action="ignore"))
         flat.rename(columns=_as_text).to_csv(partial, sep="\t" if ".tsv" in path.suffixes else ",", index=False)
     return path
+
+
+def write_parquet_parts(parts: Iterable[pd.DataFrame], path: str | Path) -> None:
+    """Write tables with the same columns as one Parquet file, holding one at a time. Categories become plain text."""
+    with atomic(path) as partial, ExitStack() as stack:
+        writer = None
+        for part in parts:
+            table = pa.Table.from_pandas(part, preserve_index=False).replace_schema_metadata()
+            labels = [field.name for field in table.schema if pa.types.is_dictionary(field.type)]
+            text = pa.dictionary(pa.int32(), pa.string())
+            table = table.cast(pa.schema([(f.name, text if f.name in labels else f.type) for f in table.schema]))
+            options = {"use_dictionary": labels, "store_schema": False, "write_statistics": False}
+            writer = writer or stack.enter_context(parquet.ParquetWriter(partial, table.schema, **options))
+            writer.write_table(table)
 
 
 def _as_text(value: Any) -> Any:

@@ -119,7 +119,7 @@ class Report:
     def methods(self, text: str, *citations: str) -> None:
         """Add sentences to the methods paragraph, with their references."""
         self._methods.append(text)
-        self._citations += citations
+        self._citations += filter(None, citations)
 
     def finish(self) -> None:
         """Show the methods paragraph and the provenance."""

@@ -16,7 +16,7 @@ import numpy as np
 import pandas as pd
 
 _PACKAGE = Path(__file__).parents[1]
-_LIBRARIES = (_PACKAGE, *(sysconfig.get_path(name) for name in ("stdlib", "platstdlib", "purelib", "platlib")))
+_LIBRARIES = (str(_PACKAGE), *(sysconfig.get_path(name) for name in ("stdlib", "platstdlib", "purelib", "platlib")))
 _CLASS_DEBRIS = ("__dict__", "__weakref__", "__slotnames__", "_abc_impl")
 
 
@@ -43,30 +43,27 @@ def _package_digest() -> bytes:
     return hashlib.sha256(sources + np.__version__.encode()).digest()
 
 
-def _parts(thing: Any, seen: dict[int, Any]) -> Iterator[str | bytes]:
+def _parts(thing: Any, seen: dict[int, tuple[int, Any]]) -> Iterator[str | bytes]:
     if thing is None or isinstance(thing, str | bytes | int | float):
         yield repr(thing)
-    elif isinstance(thing, FunctionType | ModuleType | type) and (version := _installed_version(thing)) is not None:
-        closure = [cell.cell_contents for cell in getattr(thing, "__closure__", None) or ()]  # a decorator's
-        yield f"{getattr(thing, '__module__', '')} {getattr(thing, '__qualname__', thing.__name__)} {version}"
-        if id(thing) not in seen:
-            yield from _parts(closure, seen | {id(thing): thing})
     elif id(thing) in seen:
-        yield f"cycle {list(seen).index(id(thing))}"
+        yield f"as before {seen[id(thing)][0]}"
     else:
-        yield type(thing).__name__
+        seen[id(thing)] = len(seen), thing  # holding it keeps its id from being used again
         members = _members(thing)
+        yield f"{type(thing).__name__} {len(members)}"
         if isinstance(members, bytes):
             yield members
-            return
-        yield str(len(members))
-        for member in members:
-            yield from _parts(member, seen | {id(thing): thing})
+        else:
+            for member in members:
+                yield from _parts(member, seen)
 
 
 def _members(thing: Any) -> list[Any] | bytes:
     """What an object is made of, or its bytes."""
     match thing:
+        case FunctionType() | ModuleType() | type() if name := _installed_name(thing):
+            return [name, _closure(thing)]  # a library's decorator may enclose a user's function
         case list() | tuple():
             return list(thing)
         case set() | frozenset():
@@ -87,8 +84,7 @@ def _members(thing: Any) -> list[Any] | bytes:
             return [thing.co_code, thing.co_consts, thing.co_names, thing.co_varnames]
         case FunctionType():
             named = {name: thing.__globals__[name] for name in _names(thing.__code__) if name in thing.__globals__}
-            closure = [cell.cell_contents for cell in thing.__closure__ or ()]
-            return [thing.__code__, thing.__defaults__, thing.__kwdefaults__, closure, named, vars(thing)]
+            return [thing.__code__, thing.__defaults__, thing.__kwdefaults__, _closure(thing), named, vars(thing)]
         case ModuleType() | type():
             own = {name: value for name, value in vars(thing).items() if name not in _CLASS_DEBRIS}
             if isinstance(thing, ModuleType):
@@ -99,7 +95,7 @@ def _members(thing: Any) -> list[Any] | bytes:
         case property():
             return [thing.fget]
         case _ if dataclasses.is_dataclass(thing):
-            return [type(thing), *(getattr(thing, item.name) for item in dataclasses.fields(thing))]
+            return [type(thing), getattr(thing, "__dict__", None) or dataclasses.astuple(thing)]  # type: ignore[arg-type]
     try:
         wrapped = getattr(thing, "__wrapped__", None)
         if wrapped is not None:  # a cached or compiled function
@@ -114,12 +110,18 @@ def _names(code: CodeType) -> list[str]:
     return [*code.co_names, *inner]
 
 
-def _installed_version(thing: Any) -> str | None:
-    """The version of the library that defines a function, class or module; None if it is the user's own."""
-    name = thing.__name__ if isinstance(thing, ModuleType) else thing.__module__ or ""
-    module = sys.modules.get(name)
-    file = getattr(module, "__file__", None) or ""
-    installed = name in sys.builtin_module_names or any(Path(file).is_relative_to(root) for root in _LIBRARIES)
-    if name == "__main__" or not installed:
-        return None
-    return str(getattr(sys.modules.get(name.partition(".")[0]), "__version__", ""))
+def _closure(thing: Any) -> list[Any]:
+    return [cell.cell_contents for cell in thing.__closure__ or ()] if isinstance(thing, FunctionType) else []
+
+
+def _installed_name(thing: Any) -> str:
+    """The name and version of a function, class or module of a library; empty if it is the user's own."""
+    module = thing.__name__ if isinstance(thing, ModuleType) else thing.__module__ or ""
+    if isinstance(thing, FunctionType):  # a wrapper may have taken a library function's name, but not its file
+        file, name = thing.__code__.co_filename, f"{thing.__code__.co_qualname} {thing.__code__.co_firstlineno}"
+    else:
+        file, name = getattr(sys.modules.get(module), "__file__", None) or "", thing.__name__
+    built_in = file.startswith("<frozen") or (not file and module in sys.builtin_module_names)
+    if module == "__main__" or not (built_in or any(Path(file).is_relative_to(root) for root in _LIBRARIES)):
+        return ""
+    return f"{module} {name} {getattr(sys.modules.get(module.partition('.')[0]), '__version__', '')}"

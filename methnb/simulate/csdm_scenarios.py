@@ -5,6 +5,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
+import pandas as pd
+
+from methnb import parameters
 from methnb.errors import InputError, choose, unknown
 
 SIZES = ("fixed", "normal", "lognormal")
@@ -63,7 +66,9 @@ class Scenario:
         rules = {
             "n_cpgs must be at least 1, and n_samples at least 4": self.n_cpgs >= 1 and self.n_samples >= 4,
             "ranges needs at least two cell types": len(self.ranges) != 1,
-            "each range must run upward from 0 or more": all(0 <= a < b < math.inf for a, b in self.ranges.values()),
+            "each range must be two numbers, rising from 0 or more": all(
+                len(ends) == 2 and 0 <= ends[0] < ends[1] < math.inf for ends in self.ranges.values()
+            ),
             "the shares in effects must lie between 0 and 1": all(0 <= share <= 1 for share in self.effects.values()),
             "snr, array_spread, fraction_noise and confounding must be 0 or more": all(
                 0 <= value < math.inf for value in spreads
@@ -91,6 +96,31 @@ class Scenario:
             if name not in known:
                 raise unknown("scenario setting", name, known)
         return replace(self, description=description or self.description, **changes)
+
+    def settings(self) -> pd.DataFrame:
+        """The settings that differ from the defaults, and always the sizes, as a table of text."""
+        plain, shown = Scenario(), {}
+        for name, value in vars(self).items():
+            if name != "description" and (value != getattr(plain, name) or name in ("n_cpgs", "n_samples", "snr")):
+                shown[name] = "; ".join(f"{k}: {v}" for k, v in value.items()) if isinstance(value, Mapping) else value
+        return pd.DataFrame({"setting": list(shown), "value": list(map(str, shown.values()))})
+
+    def parse(self, settings: Mapping[str, Any]) -> "Scenario":
+        """`change`, for settings that arrive as text from a command line or a profile.
+
+        >>> SCENARIOS["450k"].parse({"shift": {"CD4T": "0.6"}, "clip": "yes"}).shift
+        {'CD4T': 0.6}
+        """
+        kinds = {item.name: item.type.__name__ for item in fields(self)}  # type: ignore[union-attr]
+        declared = {
+            name: parameters.Parameter(kind.replace("Mapping", "dict"), None, "") for name, kind in kinds.items()
+        }
+        changes = parameters.check(settings, declared)
+        for name, table in changes.items():
+            if isinstance(table, dict):
+                entry = parameters.Parameter("list[float]" if name == "ranges" else "float", None, "")
+                changes[name] = parameters.check(table, dict.fromkeys(table, entry))
+        return self.change(**changes)
 
 
 _TISSUE = Scenario(
@@ -164,3 +194,15 @@ SCENARIOS = PAPER_SCENARIOS | {
     "real_blood": _REAL.change("Real blood, random labels, planted effects", effects={"dominant": 0.05, "one": 0.1}),
     "real_null": _REAL.change("Real blood, random labels, no effects"),
 }
+
+
+def describe_scenarios(scenarios: Mapping[str, Scenario] = SCENARIOS) -> pd.DataFrame:
+    """A table of scenarios and their sizes.
+
+    >>> describe_scenarios().loc["null", "description"]
+    'No effects'
+    """
+    rows = {name: (s.description, s.n_cpgs, s.n_samples, s.snr if s.effects else None) for name, s in scenarios.items()}
+    return pd.DataFrame.from_dict(rows, "index", columns=["description", "CpGs", "samples", "SNR"]).rename_axis(
+        "scenario"
+    )

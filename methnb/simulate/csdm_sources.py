@@ -1,16 +1,19 @@
 """What a simulated study is built from: the moments of sorted cells, or a real cohort."""
 
 import functools
+import re
 import warnings
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 from scipy.special import fdtrc
 
-from methnb import datasets
+from methnb import datasets, io
 from methnb.core import Betas, check_betas, check_fractions, join_samples, walk
+from methnb.core.variables import find_column
 from methnb.errors import InputError, count, listing, unknown, warn
 from methnb.simulate.profiles import BLOOD, CELL_TYPES, SOURCE, cell_profiles, donor_sd, draw_donors
 
@@ -79,6 +82,8 @@ def cell_moments(
         warn(notes, f"Dropped {count((~usable).sum(), 'CpG')} with no variance, or no value in some cell type.")
     means = pd.DataFrame(values[usable], matrix.index[usable], types)
     chosen = _markers(means, types) if markers is None else means.index.intersection(markers)
+    if markers is not None and len(markers) and chosen.empty:
+        raise InputError(f"The sorted cells have none of the markers, such as {listing(markers, 3)}. Give others.")
     description = (
         f"Means of {count(len(codes), 'sorted sample')} at {count(len(means), 'CpG')}, with variances pooled over "
         f"{', '.join(types[in_pool])}."
@@ -86,6 +91,27 @@ def cell_moments(
     return CellMoments(
         means, pd.Series(sd[usable], means.index), chosen, description, pd.Series(levene[usable], means.index)
     )
+
+
+def read_moments(
+    cells: str, samples: str = "", *, label: str = "", pooled: Sequence[str] = (), references: Sequence[str] = ()
+) -> CellMoments:
+    """`cell_moments` of a GEO series, such as "GSE110554", or of a file of betas with its sample sheet.
+
+    `label` is the key or column that holds the cell type; in a sheet, "cell_type" by default. The CpGs of
+    `references`, names or files, become the markers.
+    """
+    markers = [cpg for name in references for cpg in datasets.reference(name).index] or None
+    if re.fullmatch(r"GSE\d+", cells, re.IGNORECASE):
+        betas, labels = datasets.geo.sorted_cells(cells, key=label or None)
+    elif samples:
+        betas = io.read_betas(cells)
+        sheet = io.read_samples(samples, ids=betas.columns)
+        labels = sheet[find_column(sheet, label or "cell_type")]
+    else:
+        raise InputError("A file of sorted cells needs a sample sheet that gives each sample's cell type.")
+    moments = cell_moments(betas, labels, pooled=pooled, markers=markers)
+    return replace(moments, description=f"{Path(cells).name}: {moments.description}")
 
 
 def _moments(codes: np.ndarray, in_pool: np.ndarray, block: np.ndarray) -> tuple[np.ndarray, ...]:

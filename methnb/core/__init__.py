@@ -7,11 +7,11 @@ from methnb.core.design import Design, Names, build_design
 from methnb.core.ids import collapse_replicates, join_samples, probe_cpgs
 from methnb.core.inputs import BulkInputs, CellInputs, MixtureInputs, bulk_inputs, cell_inputs, mixture_inputs
 from methnb.core.matrix import Betas, Matrix, as_matrix
-from methnb.core.results import CellTypeResult, Deconvolution, SiteResult
+from methnb.core.results import CellTypeResult, Deconvolution, SiteResult, check_level
 
 __all__ = [
     "Betas", "BulkInputs", "CellInputs", "CellTypeResult", "Deconvolution", "Design", "Matrix", "MixtureInputs",
     "Names", "SiteResult", "as_matrix", "build_design", "bulk_inputs", "cell_inputs", "check_betas", "check_fractions",
     "collapse_replicates", "compute", "describe_fractions", "fraction_covariates", "join_samples", "merge_cell_types",
-    "mixture_inputs", "probe_cpgs", "run_tasks", "walk",
+    "check_level", "mixture_inputs", "probe_cpgs", "run_tasks", "walk",
 ]  # fmt: skip

@@ -1,6 +1,7 @@
 """Columns of a sample sheet as numbers or categories."""
 
 import re
+import unicodedata
 from typing import Any
 
 import numpy as np
@@ -34,7 +35,7 @@ def label(value: Any) -> str:
 
 def level_key(value: Any) -> str:
     """What two spellings of a level share. Case counts only in genotypes, such as AA, Aa and aa."""
-    text = label(value)
+    text = unicodedata.normalize("NFKC", label(value)).rstrip(".")
     return text if len(text) == 2 and text[0].casefold() == text[1].casefold() else text.casefold()
 
 
@@ -57,7 +58,8 @@ def as_variable(values: pd.Series, notes: list[str]) -> pd.Series:
         levels = as_levels(values, notes)
         numbers = pd.to_numeric(levels, errors="coerce")
         words = levels[numbers.isna() & levels.notna()].unique()
-        if numbers.nunique() <= 5 or numbers.notna().mean() < 0.5:
+        padded = any(re.fullmatch(r"0\d+", level) for level in levels.dropna().unique())
+        if padded or numbers.nunique() <= 5 or numbers.notna().mean() < 0.5:
             return levels
         if len(words):
             raise InputError(

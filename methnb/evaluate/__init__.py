@@ -5,7 +5,10 @@ from methnb.lazy import exports
 __getattr__, __dir__, __all__ = exports(
     __name__,
     {
+        "csdm_findings": "fdr_beside_paper paper_findings",
         "csdm_grid": "ENSEMBLES PAPER_METHODS find_methods run_grid time_grid",
         "csdm_metrics": "mean_scores pooled_scores score_calls",
+        "permutation": "permutation_check",
+        "power": "detectable_effects planning_curve residual_sd",
     },
 )

@@ -12,6 +12,7 @@ from methnb.core.ids import check_unique, looks_like_probes
 from methnb.errors import InputError, count, listing
 from methnb.io.layout import NUMBER
 from methnb.io.tables import unguard
+from methnb.io.text import MISSING
 
 SIGNAL_OFFSET = 100  # Illumina's, in beta = M / (M + U + offset)
 MAX_SAMPLES = 100_000
@@ -78,7 +79,7 @@ def plan_columns(file: str, names: list[str], head: Sequence[Sequence[Any]]) -> 
             continue
         if not name:
             raise InputError(f"Column {i + 1} of {file} has values but no sample id.")
-        if ANNOTATION.fullmatch(name):
+        if ANNOTATION.fullmatch(name) or _is_text(cells[i]):
             ignored.append(name)
             continue
         match = ROLE.fullmatch(name)
@@ -116,6 +117,12 @@ def _assemble(
     if ignored := ignored + ([name for name, _ in found["plain"]] if signals or found["beta"] else []):
         notes.append(f"Ignored columns of {file} that are not samples: {listing(ignored, 4)}.")
     return Plan(ids, samples, [i for _, i in main], unmethylated, detection * (len(detection) == len(samples)), notes)
+
+
+def _is_text(cells: Sequence[Any]) -> bool:
+    """Words and no number: remarks or annotation."""
+    words = [cell for cell in cells if isinstance(cell, str) and cell not in MISSING]
+    return bool(words) and not any(re.match(r"[\s<+.,-]*\d|[-+]?inf", word, re.IGNORECASE) for word in words)
 
 
 def _position(column: tuple[str, int]) -> int:

@@ -118,7 +118,12 @@ def find_header(rows: list[list[str]]) -> tuple[int, list[str]]:
     if below and not has_values(at + 1) and filled[at + 1] >= filled[at + 2] - 1 and not repeats(at + 1):
         columns = zip(*(rows[i][1:200] for i in below), strict=False)
         numeric = [j for j, cells in enumerate(columns, 1) if all(map(NUMBER.fullmatch, cells))]
-        if numeric and len(rows[at + 1]) == width and all(rows[at + 1][j] for j in numeric) and _is_prose(rows[at]):
+        if (
+            numeric
+            and len(rows[at + 1]) == width
+            and all(rows[at + 1][j] for j in numeric)
+            and (_is_prose(rows[at]) or filled[at] < filled[at + 1] - 1)
+        ):
             at += 1
     return at, rows[at]
 

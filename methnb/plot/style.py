@@ -1,11 +1,13 @@
 """The look that all figures share: sizes, and one colour for each method and cell type."""
 
+import io
 import itertools
 import math
 from collections.abc import Iterable
 from typing import Any
 
 import matplotlib.pyplot as plt
+from matplotlib import ticker
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
@@ -76,3 +78,14 @@ def say_empty(ax: Axes, message: str) -> Axes:
     ax.text(0.5, 0.5, message, ha="center", va="center", color="#555555", transform=ax.transAxes, wrap=True)
     ax.set(xticks=[], yticks=[])
     return ax
+
+
+def png(figure: Figure) -> bytes:
+    """The figure as a picture, with plain numbers on logarithmic axes: their default labels are markup."""
+    for axis in (axis for ax in figure.axes for axis in (ax.xaxis, ax.yaxis)):
+        if isinstance(axis.get_major_formatter(), ticker.LogFormatterSciNotation):
+            axis.set_major_formatter(ticker.FuncFormatter(lambda value, _: f"{value:,g}"))
+            axis.set_minor_formatter(ticker.NullFormatter())
+    picture = io.BytesIO()
+    figure.savefig(picture, format="png", dpi=130)
+    return picture.getvalue()

@@ -2,11 +2,10 @@
 
 import base64
 import html
-import io
 import os
 import time
 import warnings
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -14,14 +13,13 @@ from typing import Any
 import matplotlib.pyplot as plt
 import pandas as pd
 from IPython.display import HTML, display
-from matplotlib import ticker
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from methnb import parameters
 from methnb.errors import InputWarning
 from methnb.io.write import write_table
-from methnb.plot.style import STYLE
+from methnb.plot.style import STYLE, png
 from methnb.report import provenance
 from methnb.report.text import bullets, table_html, tag
 
@@ -81,12 +79,7 @@ class Report:
     def figure(self, drawing: Figure | Axes, name: str, caption: str) -> None:
         """Show a figure with a caption that says how to read it, and save it as figures/<name>.pdf."""
         figure: Any = drawing if isinstance(drawing, Figure) else drawing.figure
-        for axis in (axis for ax in figure.axes for axis in (ax.xaxis, ax.yaxis)):
-            if isinstance(axis.get_major_formatter(), ticker.LogFormatterSciNotation):  # it writes markup
-                axis.set_major_formatter(ticker.FuncFormatter(lambda value, _: f"{value:,g}"))
-                axis.set_minor_formatter(ticker.NullFormatter())
-        picture = io.BytesIO()
-        figure.savefig(picture, format="png", dpi=130)
+        picture = png(figure)
         figure.set_layout_engine("none")  # the layout is known now, and costs more than the drawing
         (self.out / "figures").mkdir(parents=True, exist_ok=True)
         figure.savefig(self.out / "figures" / f"{name}.pdf", dpi=150)
@@ -94,7 +87,7 @@ class Report:
         number, text = self._figures.setdefault(name, len(self._figures) + 1), html.escape(caption)
         _show(
             f"<figure><img width='{figure.get_figwidth() * 92:.0f}' alt=\"{text}\" "
-            f"src='data:image/png;base64,{base64.b64encode(picture.getvalue()).decode()}'><figcaption>"
+            f"src='data:image/png;base64,{base64.b64encode(picture).decode()}'><figcaption>"
             f"<b>Figure {number}.</b> {text} {self._link(f'figures/{name}.pdf', 'PDF')}</figcaption></figure>"
         )
 
@@ -115,6 +108,13 @@ class Report:
     def link(self, file: str, description: str) -> None:
         """Show a link to a file that was written under `out`."""
         _show(f"<p class='caption'>{self._link(file, file)}: {html.escape(description)}</p>")
+
+    def explore(self, explorer: Callable[..., Any], *arguments: Any, **options: Any) -> None:
+        """Show `explorer(*arguments)`, a widget. In batch it is never built, since widgets can hang a run there."""
+        if self.batch:
+            _show("<p class='caption'>In <code>methnb lab</code>, the view above is also interactive.</p>")
+        else:
+            display(explorer(*arguments, **options))
 
     def methods(self, text: str, *citations: str) -> None:
         """Add sentences to the methods paragraph, with their references."""

@@ -5,9 +5,9 @@ from methnb.lazy import exports
 __getattr__, __dir__, __all__ = exports(
     __name__,
     {
-        "csdm": "SimulatedStudy csdm_study",
-        "csdm_scenarios": "PAPER_SCENARIOS SCENARIOS Scenario",
-        "csdm_sources": "blood_cohort bundled_moments cell_moments real_cohort",
+        "csdm": "SimulatedStudy csdm_study source_for",
+        "csdm_scenarios": "PAPER_SCENARIOS SCENARIOS Scenario describe_scenarios",
+        "csdm_sources": "blood_cohort bundled_moments cell_moments read_moments real_cohort",
         "example": "example_study",
         "genes": "gene_annotation",
         "profiles": "CELL_TYPES cell_profiles donor_sd draw_donors sorted_cells",

@@ -28,12 +28,13 @@ def rpc(betas: Betas, reference: pd.DataFrame, *, max_iter: int = 50) -> Deconvo
         raise InputError(f"max_iter must be at least 1, not {max_iter}.")
     inputs = mixture_inputs(betas, reference)
     columns = np.ascontiguousarray(np.vstack([np.ones(len(inputs.cpgs)), inputs.reference.T]))
-    coefficients, converged = walk(partial(huber_rows, columns, max_iter=max_iter), inputs.mixtures, label="RPC")
+    fit = partial(huber_rows, columns, max_iter=max_iter, quartile=0.6745, tolerance=1e-4)  # the rule of MASS's rlm
+    coefficients, converged = walk(fit, inputs.mixtures, label="RPC")
     slopes = coefficients[:, 1:]
     return deconvolution(
         "rpc",
         inputs,
-        clip_and_rescale(np.where(slopes < 1e-12, 0, slopes)),  # a flat sample must not have its rounding rescaled
+        clip_and_rescale(slopes),
         {"max_iter": max_iter},
         intercept=coefficients[:, 0],
         raw_sum=np.maximum(slopes, 0).sum(axis=1),

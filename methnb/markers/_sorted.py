@@ -40,7 +40,7 @@ class SortedCells:
         return Moments(counts.T, np.ascontiguousarray(means.T), within)
 
 
-def sorted_cells(betas: Betas, labels: pd.Series, *, least: int = 2) -> SortedCells:
+def sorted_cells(betas: Betas, labels: pd.Series, *, least: int = 2, least_types: int = 2) -> SortedCells:
     """Join the labels to the betas by sample id. Each cell type needs `least` samples."""
     if isinstance(labels, pd.DataFrame) and labels.shape[1] == 1:
         labels = labels.iloc[:, 0]
@@ -56,8 +56,10 @@ def sorted_cells(betas: Betas, labels: pd.Series, *, least: int = 2) -> SortedCe
         warn(notes, f"Dropped the sorted samples without a label: {listing(labels.index[labels.isna()])}.")
     labels = labels.dropna()
     types = pd.Index(sorted(labels.unique(), key=str.casefold))
-    if len(types) < 2:
-        raise InputError(f"The labels must name at least two cell types, but they have {listing(types) or 'none'}.")
+    if len(types) < least_types:
+        raise InputError(
+            f"The labels must name at least {count(least_types, 'cell type')}, but they have {listing(types) or 'none'}."
+        )
     codes = types.get_indexer(labels)
     if (few := np.bincount(codes) < least).any():
         raise InputError(

@@ -60,6 +60,27 @@ def residuals_into(columns: np.ndarray, y: np.ndarray, coefficients: np.ndarray,
 
 
 @vector_kernel
+def weighted_gram(columns: np.ndarray, weights: np.ndarray, work: np.ndarray) -> float:
+    """Write the lower triangle of X'WX (X given as p x n) into `work`, and return its largest entry.
+
+    `work` is (p + 1) x max(n, p).
+    """
+    p, n = columns.shape
+    weighted, scale = work[p], 0.0
+    for a in range(p):
+        first = columns[a]
+        for i in range(n):
+            weighted[i] = weights[i] * first[i]
+        for b in range(a + 1):
+            second, total = columns[b], 0.0
+            for i in range(n):
+                total += weighted[i] * second[i]
+            work[a, b] = total
+        scale = max(scale, work[a, a])
+    return scale
+
+
+@vector_kernel
 def weighted_fit(
     columns: np.ndarray, y: np.ndarray, weights: np.ndarray, coefficients: np.ndarray, work: np.ndarray
 ) -> bool:
@@ -67,30 +88,24 @@ def weighted_fit(
 
     `work` is (p + 1) x max(n, p).
     """
-    p, n = columns.shape
-    weighted, scale = work[p], 0.0
+    p, scale = len(columns), weighted_gram(columns, weights, work)
     for a in range(p):
-        first, total = columns[a], 0.0
-        for i in range(n):
-            weighted[i] = weights[i] * first[i]
-            total += weighted[i] * y[i]
+        column, total = columns[a], 0.0
+        for i in range(len(y)):
+            total += weights[i] * column[i] * y[i]
         coefficients[a] = total
-        for b in range(a + 1):
-            second, total = columns[b], 0.0
-            for i in range(n):
-                total += weighted[i] * second[i]
-            work[a, b] = total
-        scale = max(scale, work[a, a])
     full_rank = cholesky(work, p, 1e-13 * scale) == p
     cholesky_solve(work, coefficients, p)
     return full_rank
 
 
 @vector_kernel
-def huber_rows(columns: np.ndarray, y: np.ndarray, max_iter: int) -> tuple[np.ndarray, np.ndarray]:
-    """Huber fits of the rows of y (m x n, NaN for missing) on X (given as p x n), with the rule of MASS's `rlm`.
+def huber_rows(
+    columns: np.ndarray, y: np.ndarray, max_iter: int, quartile: float, tolerance: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """Huber fits of the rows of y (m x n, NaN for missing) on X (given as p x n).
 
-    The scale is median|r|/0.6745, and a fit stops when its residuals move by at most 1e-4 of their norm.
+    The scale is median|r|/quartile, and a fit stops when its residuals move by at most `tolerance` of their norm.
     Returns the coefficients (NaN where X is singular on the observed entries) and whether each fit converged.
     """
     p, n = columns.shape
@@ -111,10 +126,10 @@ def huber_rows(columns: np.ndarray, y: np.ndarray, max_iter: int) -> tuple[np.nd
             for i in range(size):
                 moved += (residuals[i] - previous[i]) ** 2
                 norm += previous[i] ** 2
-            converged[row] = iteration > 0 and moved <= 1e-8 * max(norm, 1e-20)
+            converged[row] = iteration > 0 and moved <= tolerance**2 * max(norm, 1e-20)
             if converged[row]:
                 break
-            limit = HUBER_K * median_absolute(residuals, size, work) / 0.6745
+            limit = HUBER_K * median_absolute(residuals, size, work) / quartile
             if limit <= 1e-14:  # an exact fit, up to rounding
                 converged[row] = True
                 break

@@ -5,13 +5,14 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.special import stdtrit
 
 from methnb.evaluate.csdm_grid import ENSEMBLES, PAPER_METHODS
 from methnb.evaluate.csdm_metrics import RUN, mean_scores, paper_scores
 
 ALPHA = 0.05
 PUBLISHED_FDR = {("hire", 100): 0.0684, ("hire", 200): 0.0612, ("tca", 100): 0.0589}
-YES, NO, OPEN, NOT_RUN = "yes", "no", "too close to call", "not run"
+YES, NO, OPEN, NOT_RUN = "yes", "no", "unclear", "not run"
 Outcome = tuple[str, str]  # what was measured, and the verdict
 _ABSENT: Outcome = ("", NOT_RUN)
 
@@ -33,7 +34,7 @@ def paper_findings(
     """Each published finding, our figures, and whether they agree, from grids at FDR 0.05.
 
     `scores` is of the 450k design, `epic` of the EPIC settings, and `times` from `time_grid`. A difference counts
-    when it exceeds two standard errors over the simulated studies, paired where methods saw the same study.
+    when its 95% interval over the simulated studies excludes 0, paired where methods saw the same study.
     """
     rows, nulls = paper_scores(scores), paper_scores(scores, effects=False)
     five, seven = list(PAPER_METHODS), [*PAPER_METHODS, "minpv", "avepv"]
@@ -93,10 +94,10 @@ def _epic_findings(tissue: pd.DataFrame, rows: pd.DataFrame) -> dict[str, Outcom
             _only(rows, method=["minpv_M12", "minpv_M124", "minpv_M125"]), "fdr"
         ),
         "EPIC: shared effects help CeDAR in CD4T in setting 1": gain("cedar", 1, cell_type="CD4T"),
-        "EPIC: and in CD8T at n = 200": gain("cedar", 1, cell_type="CD8T", n_samples=200),
+        "EPIC: they help CeDAR in CD8T in setting 1 at n = 200": gain("cedar", 1, cell_type="CD8T", n_samples=200),
         "EPIC: they do not help CeDAR's T cells in setting 2": (text, {YES: NO, NO: YES}.get(helps, helps)),
         "EPIC: they help HIRE's T cells in setting 1": gain("hire", 1),
-        "EPIC: and in setting 2": gain("hire", 2),
+        "EPIC: they help HIRE's T cells in setting 2": gain("hire", 2),
     }
 
 
@@ -129,12 +130,12 @@ def _by_run(rows: pd.DataFrame, metric: str, column: str = "method") -> pd.DataF
 
 def _means(table: pd.DataFrame) -> str:
     return "; ".join(
-        f"{name:{'g' if isinstance(name, float) else ''}}: {mean:.3g}" for name, mean in table.mean().items()
+        f"{name:{'g' if isinstance(name, float) else ''}}: {mean:.3f}" for name, mean in table.mean().items()
     )
 
 
 def _all_positive(differences: pd.DataFrame) -> str:
-    mean, margin = differences.mean(), 2 * differences.sem()
+    mean, margin = differences.mean(), stdtrit(differences.count() - 1, 0.975) * differences.sem()
     return NO if (mean < -margin).any() else YES if (mean > margin).all() else OPEN
 
 

@@ -11,6 +11,7 @@ from methnb.errors import InputError, listing
 from methnb.stats.fdr import bh
 
 METRICS = ("sensitivity", "specificity", "fdr", "f1", "false_omission", "auroc", "type1_raw", "type1_calls")
+FEW_CALLS = 50  # an FDR from fewer says little
 RUN = ["scenario", "n_samples", "snr", "method", "replicate"]
 
 
@@ -103,7 +104,7 @@ def paper_scores(scores: pd.DataFrame, *, effects: bool = True) -> pd.DataFrame:
 def pooled_scores(scores: pd.DataFrame, by: str | Sequence[str] = ("scenario", "method")) -> pd.DataFrame:
     """Sensitivity and FDR from counts summed over all cell types and runs, so that no false call is left out.
 
-    Also the false calls in a run, and the share of runs with any.
+    Also the false calls in a run, the share of runs with any, and the number of calls behind the FDR.
     """
     keys = [by] if isinstance(by, str) else list(by)
     runs = scores.dropna(subset="tp").groupby(list(dict.fromkeys([*keys, *RUN])), sort=False)[["tp", "fp", "fn"]].sum()
@@ -115,6 +116,7 @@ def pooled_scores(scores: pd.DataFrame, by: str | Sequence[str] = ("scenario", "
             "fdr": _ratio(mean["fp"], mean["tp"] + mean["fp"]),
             "false_calls": mean["fp"],
             "any_false_call": mean["any_false"],
+            "calls": groups["tp"].sum() + groups["fp"].sum(),
             "runs": groups.size(),
         }
     )

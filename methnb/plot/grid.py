@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from methnb.evaluate.csdm_metrics import paper_scores
+from methnb.evaluate.csdm_metrics import FEW_CALLS, paper_scores
 from methnb.plot.style import palette, panels, say_empty
 
 LABELS = {
@@ -73,7 +73,7 @@ def error_rates(scores: pd.DataFrame, alpha: float = 0.05) -> Figure:
     if not boxes:
         return _nothing("No method was scored.")
     colours = palette(scores["method"].unique())
-    figure, grid = panels(len(boxes), height=1.1 + 0.24 * len(colours), sharey=True)
+    figure, grid = panels(len(boxes), 3 if len(boxes) < 7 else 4, height=1.1 + 0.24 * len(colours), sharey=True)
     for ax, (cell_type, metric, part) in zip(grid, boxes, strict=True):
         for place, (name, colour) in enumerate(colours.items()):
             if len(values := part.loc[part["method"] == name, metric]):
@@ -82,6 +82,7 @@ def error_rates(scores: pd.DataFrame, alpha: float = 0.05) -> Figure:
                 ax.barh(place, q3 - q1, 0.6, q1, color=colour, alpha=0.55)
                 ax.plot(median, place, "|", color="black", ms=9)
                 ax.text(1.02, place, f"{values.mean():.3f}", va="center", size=8.5, transform=ax.get_yaxis_transform())
+        ax.locator_params(axis="x", nbins=4)
         ax.axvline(alpha, color="black", ls="--", lw=0.8)
         ax.set(title=cell_type, xlabel=LABELS[metric], xlim=(0, None), ylim=(len(colours) - 0.4, -0.6))
         ax.set_yticks(range(len(colours)), list(colours))
@@ -113,16 +114,19 @@ def scenario_map(pooled: pd.DataFrame, alpha: float = 0.05) -> Figure:
         return _nothing("No scenario has effects.")
     order = {"index": pooled.index.unique("scenario"), "columns": pooled.index.unique("method")}
     figure, grid = panels(2, height=1.5 + 0.27 * len(order["index"]), sharey=True)
-    _annotated(grid[0], pooled["sensitivity"].unstack().reindex(**order), "Blues", 0, 1, "Sensitivity")
-    _annotated(grid[1], pooled["fdr"].unstack().reindex(**order), "Oranges", alpha, 5 * alpha, "Empirical FDR")
+    sensitivity, fdr, calls = (pooled[name].unstack().reindex(**order) for name in ("sensitivity", "fdr", "calls"))
+    _annotated(grid[0], sensitivity, sensitivity, "Blues", "Sensitivity")
+    _annotated(grid[1], fdr, ((fdr - alpha) / (4 * alpha)).where(calls >= FEW_CALLS), "Oranges", "Empirical FDR")
     return figure
 
 
-def _annotated(ax: Axes, table: pd.DataFrame, colours: str, low: float, high: float, title: str) -> None:
-    ax.imshow(table, cmap=colours, vmin=low, vmax=high, aspect="auto")
+def _annotated(ax: Axes, table: pd.DataFrame, shades: pd.DataFrame, colours: str, title: str) -> None:
+    """Shades run from 0 to 1. A value without one is put in brackets."""
+    ax.imshow(shades.where(shades > 0), cmap=colours, vmin=-0.1, vmax=1, aspect="auto")
     for (row, column), value in np.ndenumerate(table.to_numpy()):
-        colour = "white" if value > low + 0.6 * (high - low) else "black"
-        ax.text(column, row, "–" if np.isnan(value) else f"{value:.2f}", ha="center", va="center", size=8.5, c=colour)
+        shade = shades.iat[row, column]
+        text = "–" if np.isnan(value) else f"({value:.2f})" if np.isnan(shade) else f"{value:.2f}"
+        ax.text(column, row, text, ha="center", va="center", size=8.5, color="white" if shade > 0.55 else "black")
     ax.set_xticks(range(table.shape[1]), table.columns, rotation=35, ha="right", rotation_mode="anchor")
     ax.set_yticks(range(len(table)), table.index)
     ax.set_title(title)

@@ -61,4 +61,6 @@ def examples(study: SimulatedStudy) -> Figure:
         cpg_by_fraction(study.betas.loc[cpg], study.true_fractions[name], groups, ax, title=title)
     if sizes.empty:
         say_empty(grid[0], "No effects were planted.")
+    else:
+        figure.legend(*grid[0].get_legend_handles_labels(), loc="outside upper center", ncols=2, markerscale=2)
     return figure

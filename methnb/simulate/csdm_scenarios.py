@@ -184,7 +184,7 @@ SCENARIOS = PAPER_SCENARIOS | {
     "twelve_types": _TISSUE.change(
         "Twelve blood cell types", ranges={"Neu": (0.4, 0.6)} | dict.fromkeys(_MINOR, (0, 0.09)), effects={"one": 0.15}
     ),
-    "null": _TISSUE.change("No effects", effects={}),
+    "complete_null": _TISSUE.change("No effects", effects={}),
     "null_unequal": _TISSUE.change(
         "No effects; Mono's SD is ten times the others'", effects={}, sd_ratios={"Mono": 10}
     ),
@@ -199,7 +199,7 @@ SCENARIOS = PAPER_SCENARIOS | {
 def describe_scenarios(scenarios: Mapping[str, Scenario] = SCENARIOS) -> pd.DataFrame:
     """A table of scenarios and their sizes.
 
-    >>> describe_scenarios().loc["null", "description"]
+    >>> describe_scenarios().loc["complete_null", "description"]
     'No effects'
     """
     rows = {name: (s.description, s.n_cpgs, s.n_samples, s.snr if s.effects else None) for name, s in scenarios.items()}

@@ -52,7 +52,7 @@ def test_scores_depend_on_neither_the_workers_nor_the_rest_of_the_grid():
     with mn.compute(threads=1):
         alone = grid()
     with mn.compute(threads=3):
-        among = grid(scenarios=["null", "450k"], methods=["toast", "celldmc"], snr=[7, 15], replicates=3)
+        among = grid(scenarios=["complete_null", "450k"], methods=["toast", "celldmc"], snr=[7, 15], replicates=3)
     assert_same(alone, among.query("scenario == '450k' and method == 'celldmc' and snr == 15 and replicate < 2"))
     assert alone["type1_raw"].tolist()[:5] != alone["type1_raw"].tolist()[5:]
 
@@ -234,12 +234,12 @@ def test_bad_grids(changes, message):
 
 
 def test_figures_draw_what_was_scored_and_accept_no_effects():
-    scores = grid(scenarios=["450k", "null"], snr=[7, 15])
+    scores = grid(scenarios=["450k", "complete_null"], snr=[7, 15])
     tissue, null = (part for _, part in scores.groupby("scenario"))
     line = mn.plot.grid.curves(tissue).axes[0].lines[0]
     assert_close(line.get_ydata(), tissue.query("cell_type == 'Epi'").groupby("snr")["sensitivity"].mean())
     assert [ax.get_title() for ax in mn.plot.grid.error_rates(tissue).axes] == ["Epi", "CD4T", "Mono", "Fib", "Bcell"]
-    study = mn.simulate.csdm_study("null", n_cpgs=100)
+    study = mn.simulate.csdm_study("complete_null", n_cpgs=100)
     empty = (
         mn.plot.grid.curves(null),
         mn.plot.grid.scenario_map(pooled_scores(null)),

@@ -75,7 +75,7 @@ def test_the_two_summaries():
         [("m", 0, "Epi", 8, 2, 2), ("m", 0, "Fib", 0, 6, 0), ("m", 1, "Epi", 0, 0, 10), ("m", 1, "Fib", 0, 0, 0)]
     )
     assert_close(mean_scores(scores).loc["m", ["sensitivity", "fdr", "fdr_se", "runs"]], [0.4, 0.1, 0.1, 2], atol=1e-12)
-    assert pooled_scores(scores, "method").loc["m"].tolist() == [0.4, 0.5, 4, 0.5, 2]
+    assert pooled_scores(scores, "method").loc["m"].tolist() == [0.4, 0.5, 4, 0.5, 16, 2]
 
 
 def test_findings_follow_the_numbers():
@@ -88,7 +88,7 @@ def test_findings_follow_the_numbers():
     assert agrees["HIRE's FDR at n = 200 is above 0.05, at 0.0612"] == "not run"
     assert agrees["TCA's FDR at n = 100 is above 0.05, at 0.0589"] == "no"
     assert agrees["CeDAR is the most sensitive in Epi at the lowest SNR"] == "yes"
-    assert agrees["CellDMC is second there"] == "too close to call"
+    assert agrees["CellDMC is second there"] == "unclear"
     assert agrees["minpv M125 is more sensitive than each member"] == "no"
     assert agrees["CellDMC, TOAST and CeDAR control the FDR"] == "yes"
     assert agrees["Specificity exceeds 0.99 for all methods"] == "yes"

@@ -172,7 +172,7 @@ def test_moments_from_files_and_from_geo(cells, tmp_path, geo_server):
 
 
 def test_planting_changes_a_cohort_by_the_effects_alone():
-    base = csdm_study("null", n_cpgs=600, n_samples=320)
+    base = csdm_study("complete_null", n_cpgs=600, n_samples=320)
     before = base.betas.copy()
     cohort = real_cohort(base.betas, base.fractions[::-1])
     assert (cohort.sd / sigma(base)).median() == pytest.approx(1, abs=0.02)

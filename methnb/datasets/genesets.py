@@ -24,7 +24,6 @@ URLS = {
     "NCBI2Reactome_All_Levels.txt": "https://reactome.org/download/current/NCBI2Reactome_All_Levels.txt",
 }
 NAMESPACES = {"biological_process": "BP", "molecular_function": "MF", "cellular_component": "CC"}
-KEGG_TERMS = "KEGG is free for academic use only; other use needs a licence from its owners"
 
 
 def gene_sets(source: str | Path) -> GeneSets:
@@ -140,7 +139,7 @@ def _kegg() -> GeneSets:
         sets, genes = table[1].str.removeprefix("path:"), table[0].str.removeprefix("hsa:")
         titles = _table(_get("kegg_pathways.tsv"), header=None, usecols=[0, 1])
         names = titles[1].str.removesuffix(" - Homo sapiens (human)").set_axis(titles[0].str.removeprefix("path:"))
-    source = f"KEGG pathways from {describe(path)}; {KEGG_TERMS}"
+    source = f"KEGG (free for academic use only), from {describe(path)}"
     return GeneSets.from_pairs(sets, genes, names, label="KEGG", source=source, gene_names=gene_names())
 
 

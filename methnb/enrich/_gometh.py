@@ -44,7 +44,7 @@ def gometh(
     genes = universe(pvalues, gene_sets, cpg_genes, min_size, max_size, every_gene=True)
     significant = select(genes.pvalues, genes.pvalues < threshold, top)
     weight, prior = gene_weights(genes, significant)
-    drawn, total = np.count_nonzero(weight), len(weight)
+    drawn, total = int(np.count_nonzero(weight)), len(weight)
     genes.notes.append(f"gometh took {count(significant.sum(), 'CpG')} in {count(drawn, 'gene')} as significant.")
     counts = np.floor(genes.members @ weight + 1e-9).astype(np.int64)
     inside, sizes = genes.members @ prior, genes.sizes

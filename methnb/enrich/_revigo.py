@@ -8,7 +8,7 @@ from methnb.enrich._ontology import Ontology
 from methnb.errors import InputError
 
 GENERAL = 0.05  # a term with a larger share of all annotations says little
-THEME = 0.1  # representatives that are more alike than this share a theme
+THEME = 0.4  # representatives that are more alike than this share a theme
 
 
 def revigo(
@@ -19,7 +19,7 @@ def revigo(
     Pairs are visited from the most similar down, ties in random order, and each loses one term: a very general one,
     else the clearly less significant, else the descendant (unless it holds over 75% of its ancestor's annotations).
     That similarity is the loser's `dispensability`. Terms at or below `cutoff` are their own `representative`, so a
-    lower cutoff gives a shorter list. `theme` is the representative at a cutoff of 0.1, and `uniqueness` is
+    lower cutoff gives a shorter list. `theme` is the representative at a cutoff of 0.4, and `uniqueness` is
     (1 - mean similarity to the others)². Frequencies are the ontology's own, so the web service's list will differ.
 
     >>> import methnb as mn

@@ -13,6 +13,7 @@ from methnb.enrich import Ontology
 from methnb.plot.style import ACCENT, GREY, WIDTH, palette, panels, say_empty
 
 Box = tuple[float, float, float, float]  # left, bottom, width, height
+MOST = 24  # representatives whose names fit in a figure
 NOTHING = "No term is significant."
 
 
@@ -28,25 +29,21 @@ def top_sets(table: pd.DataFrame, *, alpha: float = 0.05, most: int = 12, ax: Ax
     return ax
 
 
-def treemap(reduced: pd.DataFrame, *, most: int = 40, ax: Axes | None = None) -> Axes:
+def treemap(reduced: pd.DataFrame, *, most: int = MOST, ax: Axes | None = None) -> Axes:
     """One tile for each of the best representatives from `revigo`, with area -log10 p and one colour for a theme."""
-    ax = ax or _wide(4.8)
+    ax = ax or _wide(min(2.2 + 0.2 * len(reduced), 4.8))
     if (terms := _representatives(reduced, most)).empty:
         return say_empty(ax, NOTHING)
-    frame = ax.get_position().size * ax.figure.bbox.size / ax.figure.dpi * 72  # in points, to fit the text
+    frame = np.multiply(ax.get_position().size, ax.figure.bbox.size) / ax.figure.dpi * 72  # in points, to fit the text
     areas = _strength(terms).clip(lower=0.01)
     themes = areas.groupby(terms["theme"]).sum().sort_values(ascending=False)
     colour = palette(themes.index)
-    for theme, outer in zip(themes.index, squarify(themes.tolist(), (0, 0, *frame)), strict=True):
+    for theme, outer in zip(themes.index, squarify(themes.tolist(), (0, 0, frame[0], frame[1])), strict=True):
         inner = areas[terms["theme"] == theme]
         for term, (x, y, width, height) in zip(inner.index, squarify(inner.tolist(), outer), strict=True):
             ax.add_patch(Rectangle((x, y), width, height, fc=colors.to_rgba(colour[theme], 0.35), ec="white", lw=1))
-            for size in (11, 9, 7.5, 6):
-                across = max(int(width / (0.66 * size)), 1)
-                lines = textwrap.wrap(terms.at[term, "name"], across, break_long_words=False) or [""]
-                if max(map(len, lines)) <= across and len(lines) * size * 1.3 < height:
-                    ax.text(x + width / 2, y + height / 2, "\n".join(lines), ha="center", va="center", size=size)
-                    break
+            label, size = _fit_text(terms.at[term, "name"], width, height)
+            ax.text(x + width / 2, y + height / 2, label, ha="center", va="center", size=size)
         ax.add_patch(Rectangle(outer[:2], *outer[2:], fill=False, ec="white", lw=4))
     ax.set(xlim=(0, frame[0]), ylim=(frame[1], 0))
     ax.set_axis_off()
@@ -74,9 +71,9 @@ def squarify(areas: list[float], box: Box) -> list[Box]:
 
 
 def graph(
-    reduced: pd.DataFrame, ontology: Ontology, *, most: int = 24, linked: float = 0.3, ax: Axes | None = None
+    reduced: pd.DataFrame, ontology: Ontology, *, most: int = MOST, linked: float = 0.3, ax: Axes | None = None
 ) -> Axes:
-    """The best representatives from `revigo` in two columns, similar ones together, linked above similarity `linked`.
+    """The best representatives from `revigo` on a ring, similar ones together, linked above similarity `linked`.
 
     A node's area grows with its term's frequency, and its colour shows -log10 p.
     """
@@ -96,10 +93,13 @@ def graph(
     y = side * (1 - (2 * (place % half) + 1) / half)
     points = np.column_stack([side * np.sqrt(1 - y**2), y])
     shown = strength > linked
-    segments = np.stack([points[first[shown]], points[second[shown]]], axis=1)
-    ax.add_collection(LineCollection(list(segments), colors=GREY, linewidths=4 * strength[shown], zorder=1))
+    start, end, t = points[first[shown], None], points[second[shown], None], np.linspace(0, 1, 20)[:, None]
+    segments = (1 - t) ** 2 * start + 0.55 * t * (1 - t) * (start + end) + t**2 * end  # bent inwards, off the ring
+    ax.add_collection(LineCollection(list(segments), colors=GREY, linewidths=2.5 * strength[shown], zorder=1))
     sizes = 50 * np.log10(terms["frequency"].to_numpy() * 1e5).clip(0.6)
-    nodes = ax.scatter(*points.T, sizes, _strength(terms), cmap="Oranges", vmin=0, edgecolors="#555555", zorder=2)
+    nodes = ax.scatter(
+        points[:, 0], y, s=sizes, c=_strength(terms), cmap="Oranges", vmin=0, edgecolors="#555555", zorder=2
+    )
     for name, (left, height), sign in zip(terms["name"], points, side, strict=True):
         label = "\n".join(textwrap.wrap(_short(name, 76), 42)[:2])
         ax.text(left + 0.14 * sign, height, label, ha="left" if sign > 0 else "right", va="center", size=8)
@@ -107,6 +107,16 @@ def graph(
     ax.set(xlim=(-2.9, 2.9), ylim=(-1.1, 1.1))
     ax.set_axis_off()
     return ax
+
+
+def _fit_text(text: str, width: float, height: float) -> tuple[str, float]:
+    """The text wrapped at the largest size that fits the box (in points), or cut short at the smallest."""
+    for size in (10, 8.5, 7):
+        across, down = max(int(width / (0.6 * size)), 2), max(int(height / (1.25 * size)), 1)
+        lines = textwrap.wrap(text, across, break_long_words=False)
+        if len(lines) <= down and all(len(line) <= across for line in lines):
+            return "\n".join(lines), size
+    return textwrap.fill(text, across, max_lines=down, placeholder="…"), size
 
 
 def _wide(height: float) -> Axes:

@@ -85,7 +85,7 @@ def clip_values(work: Work, epsilon: float) -> None:
         raise InputError(f"epsilon must be below 0.5 and keep 1 - epsilon below 1 in {work.values.dtype}: {epsilon}.")
     changed = 0
     for _, block in work.blocks():
-        changed += np.count_nonzero((block < epsilon) | (block > 1 - epsilon))
+        changed += int(np.count_nonzero((block < epsilon) | (block > 1 - epsilon)))
         np.clip(block, epsilon, 1 - epsilon, out=block)
     work.notes.append(f"Clipped {count(changed, 'value')} to [{epsilon:g}, 1 - {epsilon:g}].")
 
@@ -96,7 +96,7 @@ def mask_values(work: Work, detection_p: Betas, threshold: float) -> None:
     for rows, block in work.blocks():
         failed = ~(_checked(pvalues.piece(rows.start, rows.stop).view()) <= threshold) & ~np.isnan(block)
         block[failed] = np.nan
-        masked += np.count_nonzero(failed)
+        masked += int(np.count_nonzero(failed))
     if masked > work.values.size / 2:
         raise InputError(
             f"{masked / work.values.size:.0%} of the detection p-values are above {threshold:g}. Raise the threshold, "
@@ -149,7 +149,7 @@ def champ(
     high = max(block.max(where=block < 1, initial=0) for _, block in work.blocks())
     changed = 0
     for _, block in work.blocks():
-        changed += np.count_nonzero((block <= 0) | (block >= 1))
+        changed += int(np.count_nonzero((block <= 0) | (block >= 1)))
         block[block <= 0], block[block >= 1] = low, high
     work.notes.append(f"Replaced {count(changed, 'beta')} of 0 or 1 by the nearest other value.")
 

@@ -49,15 +49,15 @@ def impute(work: Work, k: int = 10, max_block: int = 1500, rng: int | np.random.
 
     parts = [rows for rows in _split(values, np.flatnonzero(usable), k, max_block, rng) if by_probe[rows].any()]
     blocks = run_tasks(partial(_impute_block, k), (values[rows] for rows in parts), label="Imputing", total=len(parts))
-    for rows, block in zip(parts, blocks, strict=True):
-        values[rows] = block
+    for part, block in zip(parts, blocks, strict=True):
+        values[part] = block
     guessed = 0
     for _, block in work.blocks():
-        guessed += np.count_nonzero(gaps := np.isnan(block))
+        guessed += int(np.count_nonzero(gaps := np.isnan(block)))
         np.copyto(block, sums / seen, where=gaps)
     work.notes.append(
         f"Imputed {count(by_probe.sum(), 'value')} ({by_probe.sum() / values.size:.2%}) in "
-        f"{count(np.count_nonzero(by_probe), 'probe')} from the {k} nearest probes."
+        f"{count((by_probe > 0).sum(), 'probe')} from the {k} nearest probes."
     )
     if guessed:
         warn(

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection
 from pathlib import Path
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -11,7 +12,7 @@ from methnb.core.ids import PROBE, check_unique, has_epic_v2_ids, probe_cpgs
 from methnb.errors import InputError, count, listing
 from methnb.preprocess._work import counted
 
-Annotation = str | Path | pd.DataFrame | None
+Annotation: TypeAlias = str | Path | pd.DataFrame | None
 Excluded = str | Path | Collection[str]
 
 
@@ -33,17 +34,17 @@ def keep_probes(
     >>> keep_probes(["cg01", "cg02_TC21", "ch.1.3R"], cg_only=True, exclude=["cg02"]).tolist()
     ['cg01']
     """
-    ids, notes = pd.Index(ids), [] if notes is None else notes
+    kept, notes = pd.Index(ids), [] if notes is None else notes
     if cg_only:
-        ids = ids[~counted(~np.asarray(ids.astype(str).str.startswith("cg")), "that are not CpGs", notes)]
+        kept = kept[~counted(~np.asarray(kept.astype(str).str.startswith("cg")), "that are not CpGs", notes)]
     if len(listed := listed_probes(exclude)):
-        ids = ids[~counted(_cpgs(ids).isin(_cpgs(listed)), f"on a list of {count(len(listed), 'id')}", notes)]
+        kept = kept[~counted(_cpgs(kept).isin(_cpgs(listed)), f"on a list of {count(len(listed), 'id')}", notes)]
     if autosomes:
-        chrom = look_up(annotation_column(annotation, "chrom"), ids, "chromosome")
-        ids = ids[~counted(chrom.isin(["chrX", "chrY"]).to_numpy(), "on chromosomes X and Y", notes)]
+        chrom = look_up(annotation_column(annotation, "chrom"), kept, "chromosome")
+        kept = kept[~counted(chrom.isin(["chrX", "chrY"]).to_numpy(), "on chromosomes X and Y", notes)]
         if (unplaced := chrom[~chrom.isin(["chrX", "chrY"])].isna().to_numpy()).any():
-            ids = ids[~counted(unplaced, "with no known chromosome", notes)]
-    return ids
+            kept = kept[~counted(unplaced, "with no known chromosome", notes)]
+    return kept
 
 
 def annotation_column(annotation: Annotation, name: str) -> pd.Series:

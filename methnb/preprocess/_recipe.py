@@ -64,8 +64,8 @@ def recipe(
     # Whatever a late step lacks is refused before the slow ones run.
     if detection_p is None and {"detection", "champ"} & set(steps):
         raise InputError("The steps 'detection' and 'champ' need detection p-values. Give them, or leave the step out.")
-    exclude = listed_probes(exclude)
-    if "exclude" in steps and not len(exclude):
+    listed = listed_probes(exclude)
+    if "exclude" in steps and listed.empty:
         raise InputError("The step 'exclude' needs a list of probes, or a file of them.")
     if "autosomes" in steps:
         annotation_column(annotation, "chrom")
@@ -82,10 +82,10 @@ def recipe(
         "sample_call_rate": lambda: _filters.sample_call_rate(work, sample_call_rate),
         "probe_call_rate": lambda: _filters.probe_call_rate(work, probe_call_rate),
         "impute": lambda: _knn.impute(work, rng=rng),
-        "champ": lambda: _filters.champ(work, detection_p, beads, annotation, exclude, detection_threshold, 0),
+        "champ": lambda: _filters.champ(work, detection_p, beads, annotation, listed, detection_threshold, 0),
         "autosomes": lambda: keep(autosomes=True),
         "cg_only": lambda: keep(cg_only=True),
-        "exclude": lambda: keep(exclude=exclude),
+        "exclude": lambda: keep(exclude=listed),
     }
     for step in steps:
         run[step]()

@@ -42,7 +42,7 @@ def gene_annotation(
     paths = [path for depth in range(4) for path in itertools.product(*(range(1, n + 1) for n in BRANCHES[:depth]))]
     numbers = pd.Series([".".join(map(str, path)) or "0" for path in paths])
     ids = "SIM:" + numbers
-    terms = pd.DataFrame({"name": "simulated process " + numbers, "namespace": "simulated"}).set_axis(ids)
+    terms = pd.DataFrame({"name": "simulated process " + numbers, "namespace": "SIM"}).set_axis(ids)
     leaves = ids[[len(path) == len(BRANCHES) for path in paths]].to_numpy(object)
     per_leaf = np.clip(random.poisson(np.clip(n_genes / 50, 8, 40), len(leaves)), 1, n_genes)
     leaf = np.repeat(leaves, per_leaf)
@@ -71,5 +71,5 @@ def gene_annotation(
     annotation.attrs = {"source": "a simulated map of CpGs to invented genes", "simulated": True}
     parents = ids[1:].str.replace(r"\.\d+$", "", regex=True).where(ids[1:].str.contains(".", regex=False), "SIM:0")
     ontology = Ontology.build(terms, ids[1:], parents, pd.Series(leaf))
-    details = {"label": "simulated sets", "source": "simulated gene sets with no biological meaning", "simulated": True}
+    details = {"label": "simulated", "source": "a simulated ontology with no biological meaning", "simulated": True}
     return annotation, GeneSets.from_ontology(ontology, leaf, symbols[member], **details)

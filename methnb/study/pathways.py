@@ -1,7 +1,7 @@
 """The pathway section of a report."""
 
 from collections.abc import Collection, Mapping
-from typing import Any
+from typing import Any, TypeAlias
 
 import pandas as pd
 
@@ -15,7 +15,7 @@ from methnb.report import Report
 from methnb.report.text import join
 from methnb.simulate.genes import Planted, gene_annotation
 
-Evidence = pd.Series | Collection[str]
+Evidence: TypeAlias = pd.Series | Collection[str]
 COLUMNS = ["analysis", "collection", "set", "name", "size", "pvalue", "fdr", "genes"]
 MOST_REDUCED = 500
 METHYLGSA = "Ren and Kuan (2019)"
@@ -100,11 +100,9 @@ def pathway_section(
             notes += [f"{label}: {n}" if label and " took " in n else n for n in table.attrs.pop("notes")]
             tables.append(table.reset_index().assign(analysis=label, collection=sets.label)[COLUMNS])
             report.methods(f"Gene sets were tested with {METHODS[test][0]}.", METHODS[test][1])
-    report.methods(
-        f"Sets of {min_size} to {max_size} measured genes came from {'; and '.join(s.source for s in collections)}. "
-        f"CpGs were assigned to genes by {probes.attrs['source']}. The FDR is Benjamini-Hochberg's, within each "
-        "analysis and collection."
-    )
+        report.methods(f"Sets of {min_size} to {max_size} measured genes came from {sets.source}.")
+    report.methods(f"CpGs were assigned to genes by {probes.attrs['source']}.")
+    report.methods("The FDR of gene sets is Benjamini-Hochberg's, within each analysis and collection.")
     results = pd.concat(tables, ignore_index=True)
     report.notes(notes)
     _show(report, results, name, alpha)
@@ -136,7 +134,10 @@ def _show(report: Report, results: pd.DataFrame, name: str, alpha: float) -> Non
             where = f" ({join(numbers)})" if "analysis" in several else ""
             sentence = f"{found['set'].nunique():,} of {part['set'].nunique():,} enriched{where}"
         leader = f", led by {found['name'].iloc[0]}" if len(found) else ""
-        report.finding(f"Gene sets ({label}): {sentence} at FDR < {alpha:g}{leader}.")
+        scope = (
+            label if "analysis" in several or not part["analysis"].iloc[0] else f"{label}; {part['analysis'].iloc[0]}"
+        )
+        report.finding(f"Gene sets ({scope}): {sentence} at FDR < {alpha:g}{leader}.")
     if several:
         groups = results.assign(significant=results["fdr"] < alpha).groupby(several, sort=False)
         summary = groups.agg(tested=("pvalue", "count"), significant=("significant", "sum"), leading=("name", "first"))
@@ -165,9 +166,11 @@ def _draw(report: Report, results: pd.DataFrame, sets: enrich.GeneSets, name: st
     }
     namespace = reduced[label]["namespace"].mode()[0]
     terms = reduced[label][reduced[label]["namespace"] == namespace]
+    left = terms["representative"].nunique()
     caption = (
         f"The {count(len(terms), f'most significant {namespace} term')} ({scope}), reduced by REVIGO's rules to "
-        f"{count(terms['representative'].nunique(), 'representative')}. {CAPTIONS[figure]}"
+        f"{count(left, 'representative')}{f', of which the best {plots.MOST} are shown' if left > plots.MOST else ''}. "
+        f"{CAPTIONS[figure]}"
     )
     drawing = plots.treemap(terms) if figure == "treemap" else plots.graph(terms, sets.ontology)
     report.figure(drawing, f"{name}_{figure}", caption)

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from methnb.core import Betas, CellTypeResult, Matrix, Names, cell_inputs, walk
-from methnb.csdm._adaptive_prior import Posterior, learn_prior
+from methnb.csdm._adaptive_prior import Posterior, describe_prior, learn_prior
 from methnb.csdm._linear import cell_result
 from methnb.stats.fdr import by_rank
 from methnb.stats.latent import resistant_fit, shared_noise
@@ -55,7 +55,13 @@ def adaptive(
         observed=observed,
         status=status,
         parameters={**model, "n_factors": n_factors},
-        details={"prior": prior, "z": z, "whiten": whiten, "n_factors": design.shape[1] - inputs.model.shape[1]},
+        details={
+            **describe_prior(prior, inputs.fractions.columns),
+            "prior": prior,
+            "z": z,
+            "whiten": whiten,
+            "n_factors": design.shape[1] - inputs.model.shape[1],
+        },
     )
 
 

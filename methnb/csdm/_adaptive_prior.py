@@ -7,6 +7,7 @@ import itertools
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 from scipy import special
 
 from methnb.stats.mixture import Densities, coefficients, fit_counts, monomials, thin
@@ -135,6 +136,26 @@ def learn_prior(z: np.ndarray, df: np.ndarray, whiten: np.ndarray) -> Prior:
     start = np.where(parts.kind == NONE, parts.size**-6, 0.1 * parts.base / parts.base.sum()) * len(z)
     counts, floor = fit_counts(likelihood, stands_for, start, parts.base, family, STRENGTH, STEPS)
     return Prior(parts, counts, floor)
+
+
+def describe_prior(prior: Prior, cell_types: pd.Index) -> dict[str, pd.DataFrame]:
+    """The numbers of CpGs that the prior puts in each pattern, and in each pair of cell types."""
+    parts, changed = prior.components, prior.components.kind != NONE
+    names = np.array([str(name) for name in cell_types], dtype=object)
+    labels = [
+        "several, unresolved" if kind == MANY else "all cell types" if row.all() else " + ".join(names[row])
+        for row, kind in zip(parts.members[changed], parts.kind[changed], strict=True)
+    ]
+    by_sign = prior.counts[changed, None] * (parts.sign[changed, None] == [1, -1, 0])
+    patterns = pd.DataFrame(by_sign, pd.Index(labels, name="pattern"), ["higher", "lower", "independent"])
+    patterns = patterns.groupby(level=0).sum()
+    chance = parts.members * np.where(parts.kind == MANY, INCLUSION, 1)[:, None]
+    sharing = (chance.T * prior.counts) @ chance
+    np.fill_diagonal(sharing, prior.counts @ chance)
+    return {
+        "patterns": patterns.assign(cpgs=patterns.sum(axis=1)).sort_values("cpgs", ascending=False),
+        "sharing": pd.DataFrame(sharing, cell_types, cell_types),
+    }
 
 
 class Posterior:

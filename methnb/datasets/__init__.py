@@ -6,10 +6,8 @@ __getattr__, __dir__, __all__ = exports(
     __name__,
     {
         "annotation": "probe_annotation",
-        "download": "",
         "examples": "blood_baseline cortex",
         "genesets": "gene_names gene_sets read_gmt",
-        "geo": "",
         "panels": "reference references",
         "registry": "fetch files",
     },

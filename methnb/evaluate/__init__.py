@@ -8,7 +8,8 @@ __getattr__, __dir__, __all__ = exports(
         "csdm_findings": "fdr_beside_paper paper_findings",
         "csdm_grid": "ENSEMBLES PAPER_METHODS find_methods run_grid time_grid",
         "csdm_metrics": "mean_scores pooled_scores score_calls",
-        "permutation": "permutation_check",
+        "h_score": "HScore hobotnica hobotnica_permuted score_signatures scores_by_precision",
+        "permutation": "PermutationCheck permutation_check",
         "power": "detectable_effects planning_curve residual_sd",
     },
 )

@@ -42,14 +42,14 @@ def upset(sets: Mapping[str, Any], *, title: str = "", most: int = 15) -> Figure
         def plot_matrix(self, ax: Any) -> None:
             """On pandas 3, upsetplot leaves the styles of its dots missing."""
             scatter = ax.scatter
-            ax.scatter = lambda *xy, **style: scatter(*xy, s=style["s"], facecolors=style["facecolors"], zorder=10)
+            ax.scatter = lambda *xy, **style: scatter(*xy, s=70, facecolors=style["facecolors"], zorder=10)
             super().plot_matrix(ax)
             del ax.scatter
 
     sizes = members.value_counts()
     figure = Figure(figsize=(min(WIDTH, 4.2 + 0.45 * min(len(sizes), most)), 2.2 + 0.25 * len(sets)))
     with warnings.catch_warnings(action="ignore"):
-        shape = {"element_size": None, "intersection_plot_elements": 7, "totals_plot_elements": 3}
+        shape = {"element_size": None, "intersection_plot_elements": 6, "totals_plot_elements": 3}
         parts = Plot(sizes, sort_by="cardinality", max_subset_rank=most, facecolor="#33475b", **shape).plot(figure)
     for name in ("intersections", "totals"):
         parts[name].grid(False)
@@ -57,4 +57,8 @@ def upset(sets: Mapping[str, Any], *, title: str = "", most: int = 15) -> Figure
             parts[name].bar_label(bars, fmt="{:,.0f}", fontsize=8, padding=2)
     parts["intersections"].set(ylabel="in just these sets", title=title)
     parts["intersections"].margins(y=0.15)
+    parts["totals"].set_xlim(1.35 * members.sum().max(), 0)
+    parts["totals"].set_xticks([])
+    parts["totals"].spines["bottom"].set_visible(False)
+    figure.subplots_adjust(left=0.02, right=0.98, bottom=0.04, top=0.9 if title else 0.97)
     return figure

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.patches import Patch
 
 from methnb.plot.ewas import halves
 from methnb.plot.style import ACCENT, GREY, axes, palette, panels
@@ -13,22 +14,22 @@ def by_group(fractions: pd.DataFrame, groups: pd.Series, *, captions: pd.Series 
     """A box plot of each cell type's fraction by group, over the samples. `captions` go under the panels' titles."""
     groups = halves(groups.loc[fractions.index])
     names, jitter = groups.cat.categories, np.random.default_rng(0).uniform(-0.22, 0.22, len(groups))
-    crowded = len(names) * max(len(str(name)) for name in names) > 16
-    figure, grid = panels(
-        fractions.shape[1], 4 if len(names) > 3 or fractions.shape[1] > 7 else 7, height=2.9 + crowded / 2
-    )
+    crowded, colours = len(names) * max(len(str(name)) for name in names) > 14, palette(names)
+    figure, grid = panels(fractions.shape[1], 4 if len(names) > 3 or fractions.shape[1] > 8 else 8, height=2.9)
+    shades = np.array(list(colours.values()))[groups.cat.codes]
     for ax, (cell_type, values) in zip(grid, fractions.items(), strict=True):
-        colours = np.array(list(palette(names).values()))[groups.cat.codes]
-        ax.scatter(groups.cat.codes + jitter, values, s=6, lw=0, alpha=0.5, c=colours, rasterized=len(values) > 500)
+        ax.scatter(groups.cat.codes + jitter, values, s=6, lw=0, alpha=0.5, c=shades, rasterized=len(values) > 500)
         parts = [values[groups == name].dropna() for name in names]
         ax.boxplot(parts, positions=range(len(names)), widths=0.6, showfliers=False, medianprops={"color": "black"})
-        tilt = {"rotation": 30, "ha": "right"} if crowded else {}
-        ax.set_xticks(range(len(names)), [str(name)[:24] for name in names], **tilt)
+        ax.set_xticks(range(len(names)), ["" if crowded else str(name) for name in names])
         ax.set_title(str(cell_type), pad=16 if captions is not None else None)
         if captions is not None:
             ax.text(0.5, 1.02, captions.get(cell_type, ""), ha="center", fontsize="small", transform=ax.transAxes)
         ax.set_ylim(bottom=max(ax.get_ylim()[0], -0.02 * ax.get_ylim()[1]))
     grid[0].set_ylabel("fraction")
+    if crowded:
+        keys = [Patch(color=colour) for colour in colours.values()]
+        figure.legend(keys, [f" {name}" for name in names], loc="outside lower center", ncols=min(len(names), 4))
     return figure
 
 

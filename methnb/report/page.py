@@ -112,7 +112,7 @@ class Report:
     def explore(self, explorer: Callable[..., Any], *arguments: Any, **options: Any) -> None:
         """Show `explorer(*arguments)`, a widget. In batch it is never built, since widgets can hang a run there."""
         if self.batch:
-            _show("<p class='caption'>In <code>methnb lab</code>, the view above is also interactive.</p>")
+            _show("<p class='caption'>In <code>methnb lab</code>, this section also has an interactive explorer.</p>")
         else:
             display(explorer(*arguments, **options))
 

@@ -11,5 +11,6 @@ __getattr__, __dir__, __all__ = exports(
         "example": "example_study",
         "genes": "gene_annotation",
         "profiles": "CELL_TYPES cell_profiles donor_sd draw_donors sorted_cells",
+        "rrbs": "rrbs_study",
     },
 )

@@ -52,7 +52,8 @@ def check_feasible(report: Report, analyses: Sequence[Analysis], methods: Sequen
             f"This run needs about {needed / 1e9:.1f} GB of memory, but there are {physical_memory() / 1e9:.1f} GB. "
             "Run fewer methods or contrasts at once, or put the betas in a store with `methnb convert`."
         )
-    report.text(f"The run was estimated to need {needed / 1e9:.1f} GB of memory.")
+    if needed > 2 * BASE_MEMORY:
+        report.text(f"The run was estimated to need {needed / 1e9:.1f} GB of memory.")
 
 
 def run_methods(
@@ -135,7 +136,7 @@ def _findings(
     totals = [f"{name} makes {count(total, 'call')}" for name, total in counts.iloc[1:].sum(axis=1).items()]
     others = f" Over all cell types, {join(totals)}." if totals else ""
     report.finding(f"{analysis.prefix}Within cell types, at FDR < {alpha:g}, {lead.name} {outcome}{rest}.{others}")
-    if suspect := [cell for cell in shifted if cell in counts and counts[cell].any()]:
+    if suspect := [cell for cell in shifted if lead.get(cell)]:
         report.caution(
             f"{analysis.prefix}The fraction of {join(suspect)} depends on the phenotype. Any error in the fractions "
             "then mimics cell-type-specific effects, so confirm such calls by other means."
@@ -175,7 +176,9 @@ def _top_cpgs(
     values = {name: [getattr(result, name).loc[pair] for pair in pairs] for name in columns}
     top = pd.DataFrame(values, pd.MultiIndex.from_tuples(pairs, names=["cpg", "cell_type"]))
     top = top.sort_values("fdr", kind="stable").reset_index("cell_type").join(result.cpgs["n"]).rename_axis("cpg")
-    margin = special.ndtri(0.975) * top["se"]
+    design = analysis.design
+    within = 1 + design.phenotype.shape[1] + design.cell_covariates.shape[1]
+    margin = special.stdtrit(top["n"] - within * result.fdr.shape[1] - design.covariates.shape[1], 0.975) * top["se"]
     bounds = zip(top["effect"] - margin, top["effect"] + margin, strict=True)
     top.insert(3, "95% interval", [f"{low:.2g} to {high:.2g}" if low == low else "" for low, high in bounds])
     if analysis.design.control is not None and (top["effect"].abs() > 1).any():

@@ -27,6 +27,7 @@ class Cohort:
     fractions: pd.DataFrame | None = None
     deconvolution: Deconvolution | None = None  # None if the fractions were given
     reference: str = ""
+    steps: Sequence[str] = ()  # of preprocessing
     probes: pd.DataFrame | None = None  # chromosome, position and genes by CpG
     notes: list[str] = field(default_factory=list)
 
@@ -68,7 +69,7 @@ def load_cohort(
     if not (betas or samples or fractions):
         example = simulate.example_study(rng=seed)
         matrix = check_betas(preprocess.recipe(example.betas, steps, annotation=annotation) if steps else example.betas)
-        return Cohort(matrix, example.samples, SOURCE, example.truth, notes=list(matrix.notes))
+        return Cohort(matrix, example.samples, SOURCE, example.truth, steps=steps, notes=list(matrix.notes))
     if not (betas and samples):
         raise InputError(
             f"Your own study needs both betas and samples, but {'samples' if betas else 'betas'} is unset."
@@ -81,10 +82,10 @@ def load_cohort(
     names = Path(betas).name, Path(samples).name
     notes = [
         f"Read {count(len(matrix), 'CpG')} x {count(matrix.shape[1], 'sample')} from {names[0]}.",
-        f"Read {count(len(sheet), 'row')} from {names[1]}, with the ids in {repr(sheet.index.name or 'the row names')}.",
+        f"Read {count(len(sheet), 'row')} from {names[1]}, with the ids in {sheet.index.name or 'the row names'}.",
         *matrix.notes,
     ]
-    return Cohort(matrix, sheet, f"Betas from {names[0]}, samples from {names[1]}.", fractions=given, notes=notes)
+    return Cohort(matrix, sheet, f"Betas from {names[0]}, samples from {names[1]}.", fractions=given, steps=steps, notes=notes)
 
 
 def _read(path: str, scale: str, detection_p: float, steps: Sequence[str], annotation: str) -> pd.DataFrame | Matrix:

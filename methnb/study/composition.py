@@ -91,10 +91,11 @@ def _fit_section(report: Report, cohort: Cohort, analysis: Analysis, alpha: floa
         f"Cell fractions were estimated by {name} with the reference {cohort.reference}.", citation, *sources
     )
     rmse, overlap = result.diagnostics["rmse"], result.details["marker_overlap"]
+    shares = ", ".join(f"{cell} {share:.0%}" for cell, share in overlap.dropna().items())
     report.text(
-        f"{name} fitted the samples with the reference {cohort.reference}, at a median error of {rmse.median():.3f}. A "
-        f"sample has {result.diagnostics['marker_overlap'].median():.0%} of the reference's CpGs in the median. Of each "
-        f"cell type's markers, the data have: {', '.join(f'{cell} {share:.0%}' for cell, share in overlap.items())}."
+        f"{name} fitted the samples with the reference {cohort.reference}, at a median error of {rmse.median():.3f}. "
+        f"The typical sample has {result.diagnostics['marker_overlap'].median():.0%} of the reference's CpGs."
+        + (f" Markers present: {shares}." if overlap.min() < 1 else "")
     )
     report.save(result.diagnostics.rename_axis("sample"), "deconvolution.csv", "each sample's fit error and overlap")
     figure, (left, right) = panels(2, height=3, width_ratios=[3, 1])
@@ -106,7 +107,9 @@ def _fit_section(report: Report, cohort: Cohort, analysis: Analysis, alpha: floa
     )
     report.figure(figure, "composition", caption)
     test = composition_tests(rmse.loc[analysis.samples.index].to_frame(), analysis.samples, **analysis.bulk_model)
-    if (pvalue := test["pvalue"].iloc[0]) < alpha:
+    pvalue, slight = test["pvalue"].iloc[0], abs(test["difference"].iloc[0]) < 0.1 * rmse.median()
+    report.text(f"The fit error was tested against the phenotype: p = {pvalue:.1g}.")
+    if pvalue < alpha and not (slight and analysis.design.control is not None):
         report.caution(
             f"The reference's fit error depends on the phenotype (p = {pvalue:.1g}), so the fractions may be biased "
             "in one group."

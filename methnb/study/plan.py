@@ -11,11 +11,13 @@ from methnb.core import Design, Matrix, build_design, check_fractions, join_samp
 from methnb.core.design import ANY
 from methnb.core.variables import as_levels, as_variable, find_column
 from methnb.errors import InputError, count, listing, warn
+from methnb.preprocess import STEPS
 from methnb.report import Report, join
 from methnb.study.cohort import Cohort
 
 SUBJECT_NAME = re.compile(r"(subject|patient|individual|donor|person|participant)[\W_]?(id|no)?(:ch1)?", re.IGNORECASE)
 UNRELATED = "none"
+CODES = {*"0123456789", "false", "true", "no", "yes"}
 MAX_ANALYSES = 40
 
 
@@ -75,6 +77,7 @@ def plan_analyses(
     """
     if cohort.simulated and not phenotype:
         phenotype, control = "disease", control or "control"
+        covariates = covariates or ([] if cell_covariates else ["age", "sex"])
     if not phenotype:
         raise InputError(
             f"Name the phenotype: one of the sample sheet's columns {listing(cohort.samples.columns, 45)}."
@@ -119,13 +122,15 @@ def plan_analyses(
             _refuse_repeated_subjects(part)
         _check_model(overall, paired)
         usable = _without_absent_types(fractions.loc[part.index], overall, where, notes)
-        others = sorted(set(overall.values) - {overall.control}, key=str.casefold)
-        for level in others if overall.case == ANY and not case else [overall.case]:
+        each_level = overall.case == ANY and not case
+        for level in (
+            sorted(set(overall.values) - {overall.control}, key=str.casefold) if each_level else [overall.case]
+        ):
             chosen = {**model, "control": overall.control, "case": level}
             planned.append((where, part, usable, build_design(part, [], **chosen), chosen))
     return [
         Analysis(
-            design.contrast + where,
+            _named(design) + where,
             f"_{number}" if len(planned) > 1 else "",
             cohort.betas.select(columns=cohort.betas.columns.get_indexer(part.index)),
             part,
@@ -137,6 +142,12 @@ def plan_analyses(
         )
         for number, (where, part, usable, design, chosen) in enumerate(planned, 1)
     ]
+
+
+def _named(design: Design) -> str:
+    """The contrast: "1 minus 0" says little without its column."""
+    coded = design.control is not None and design.case != ANY and design.control.casefold() in CODES
+    return f"{design.values.name} {design.contrast}" if coded else design.contrast
 
 
 def _refuse_repeated_subjects(sheet: pd.DataFrame) -> None:
@@ -171,7 +182,8 @@ def _without_absent_types(fractions: pd.DataFrame, design: Design, where: str, n
     if not absent:
         return fractions
     zeros = join(f"{name} is zero in {(fractions[name] == 0).sum()} of {len(fractions)} samples" for name in absent)
-    warn(notes, f"Left {join(absent)} out of all tests{where}: {zeros}. To keep its share, use merge_cell_types.")
+    cure = " To keep its share, use merge_cell_types." if fractions[absent].any(axis=None) else ""
+    warn(notes, f"Left {join(absent)} out of all tests{where}: {zeros}.{cure}")
     return merge_cell_types(fractions, drop=absent)
 
 
@@ -184,7 +196,7 @@ def data_section(report: Report, cohort: Cohort, analyses: Sequence[Analysis]) -
     sheet = sheet[~sheet.index.duplicated()]
     sizes = groups.value_counts(sort=False).items() if first.design.control is not None else ()
     spread = (
-        ", ".join(f"{size:,} {name}" for name, size in sizes) or f"{groups.name} {groups.min():g} to {groups.max():g}"
+        ", ".join(f"{name}: {size:,}" for name, size in sizes) or f"{groups.name} {groups.min():g} to {groups.max():g}"
     )
     adjusted = f"adjusted for {join(first.covariates)}" if first.covariates else "without covariates"
     within = f", within each {first.subject}" if first.subject else ""
@@ -192,6 +204,8 @@ def data_section(report: Report, cohort: Cohort, analyses: Sequence[Analysis]) -
         f"{count(len(cohort.betas), 'CpG')} were analysed in {count(len(groups), 'sample')} ({spread}), {adjusted}"
         f"{within}. Effects are {'; '.join(analysis.label for analysis in analyses)}."
     )
+    if cohort.steps:
+        report.methods(f"Betas were preprocessed: {'; '.join(STEPS[step] for step in cohort.steps)}.")
     report.notes([*cohort.notes, *first.notes])
     by = groups if first.design.control is not None else pd.Series("all samples", groups.index)
     rows = {"samples": by.value_counts(sort=False).astype(str)}

@@ -82,7 +82,8 @@ def hire(
     types, contrasts = inputs.fractions.columns, tested_contrasts(inputs)
     x = np.column_stack([np.ones(len(inputs.model)), inputs.design.phenotype, inputs.design.cell_covariates])
     used, observed, status = tested_rows(inputs, "HIRE")
-    state, loglik, converged = _run(used, x, _start(inputs, used, start_variances), max_iter, tol, observed, status)
+    start = _start(inputs, used, start_variances)
+    state, loglik, converged = _run(used, x, start, max_iter, tol, observed[status == TESTED].sum())
     if not converged:
         warn(inputs.notes, f"HIRE did not converge in {count(max_iter, 'iteration')}: the result depends on max_iter.")
     final = pd.DataFrame(state.fractions, inputs.fractions.index, types)
@@ -150,11 +151,11 @@ def _start(inputs: CellInputs, betas: Matrix, variances: float | pd.DataFrame) -
 
 
 def _run(
-    betas: Matrix, x: np.ndarray, state: State, max_iter: int, tol: float, observed: np.ndarray, status: np.ndarray
+    betas: Matrix, x: np.ndarray, state: State, max_iter: int, tol: float, observed: int
 ) -> tuple[State, list[float], bool]:
     """The last state, the log-likelihood after each iteration, and whether it settled."""
     values = betas.piece(0, len(betas)).read() if len(betas) * len(x) <= HELD_VALUES else betas
-    constant = -observed[status == TESTED].sum() * np.log(2 * np.pi) / 2
+    constant = -observed * np.log(2 * np.pi) / 2
     loglik, (_, following) = [1.0], iterate(values, x, state)
     for _ in range(max_iter):
         state = following

@@ -55,8 +55,8 @@ def tca(
     """
     model = {"phenotype": phenotype, "covariates": covariates, "cell_covariates": cell_covariates}
     inputs = cell_inputs(betas, samples, fractions, control=control, case=case, renormalise=renormalise, **model)
-    options = {"variances": variances, "tau": tau, "constrain_means": constrain_means, "refit": refit}
-    details, se, pvalue, observed, status = fit_tca(inputs, max_iter=max_iter, **options)  # type: ignore[arg-type]
+    options: dict[str, Any] = {"variances": variances, "tau": tau, "constrain_means": constrain_means, "refit": refit}
+    details, se, pvalue, observed, status = fit_tca(inputs, max_iter=max_iter, **options)
     effect = details["coefficients"].to_numpy()[:, inputs.tested[:, 0]]
     if inputs.tested.shape[1] > 1:
         effect = se = np.full(effect.shape, np.nan)
@@ -91,8 +91,8 @@ def fit_tca(
     design, fractions, cpgs = inputs.design, inputs.fractions, inputs.betas.index
     size, matrix, details = fractions.shape[1], inputs.model, dict[str, Any]()
     used, observed, status = tested_rows(inputs, "TCA")
+    within = np.column_stack([np.ones(len(matrix)), design.phenotype, design.cell_covariates])
     if refit is not False:
-        within = np.column_stack([np.ones(len(matrix)), design.phenotype, design.cell_covariates])
         subset = _refit_cpgs(used, inputs, within, refit)
         matrix = refit_design(subset, matrix, within, size, _bounded(options, subset) if constrain_means else options)
         fractions = pd.DataFrame(matrix[:, :size], fractions.index, fractions.columns)
@@ -130,7 +130,7 @@ def fit_tca(
         "converged": fit.converged,
         "fractions": fractions,
         "design": pd.DataFrame(matrix, fractions.index, inputs.names),
-        "within": np.column_stack([np.ones(len(matrix)), design.phenotype, design.cell_covariates]),
+        "within": within,
     }
     se = scatter(se[:, first], status)
     status[status == TESTED] = CONSTRAINED if constrain_means else np.where(df > 0, TESTED, TOO_FEW)
@@ -139,7 +139,7 @@ def fit_tca(
 
 def _refit_cpgs(betas: Matrix, inputs: CellInputs, within: np.ndarray, refit: int | Collection[str]) -> Matrix:
     size = inputs.fractions.shape[1]
-    if isinstance(refit, int | np.integer):
+    if not isinstance(refit, Collection):
         number = REFIT_CPGS if refit is True else check_count("refit", refit, size + 1)
         return betas.select(rows=refactor(betas, inputs, np.column_stack([within, inputs.design.covariates]), number))
     named = pd.Index([refit] if isinstance(refit, str) else list(refit))

@@ -12,9 +12,9 @@ from typing import NamedTuple
 import numpy as np
 
 from methnb.core import Matrix, walk
+from methnb.stats.batched import solve_boxed, solve_weighted
 from methnb.stats.linalg import pair_products
 from methnb.stats.qp import ANY_SUM
-from methnb.stats.batched import solve_boxed, solve_weighted
 
 MIN_SD = 1e-4  # the original's moment estimator applies this to variances, and so does ours
 STOP = 1e-3

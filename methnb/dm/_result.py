@@ -6,12 +6,27 @@ import numpy as np
 import pandas as pd
 
 from methnb.core import Design, Names, SiteResult
+from methnb.core.counts import CountInputs
 from methnb.core.design import as_names
+from methnb.core.results import explain_untested
 from methnb.errors import InputError, choose, warn
 from methnb.stats.fdr import bh
 from methnb.stats.qvalues import RULES
 
 LEADING = ("chrom", "position", "difference", "statistic", "pvalue", "fdr")
+# Why a site of counts has no test.
+REASONS = (
+    "",
+    "a group has no reads",
+    "too few covered samples",
+    "too few reads within 100 bp",
+    "all reads agree",
+    "the fit did not converge",
+    "too few covered sites on the chromosome to smooth",
+    "the smoothed levels do not vary",
+    "not among the sites to test",
+)
+TESTED, NO_READS, FEW_SAMPLES, FEW_NEARBY, AGREE, DIVERGED, NOT_SMOOTHED, NO_SPREAD, LEFT_OUT = range(9)
 
 
 def false_discovery(pvalue: np.ndarray, adjust: str, notes: list[str]) -> tuple[np.ndarray, str, float]:
@@ -39,3 +54,40 @@ def site_result(
 def refuse_covariates(method: str, covariates: Names, instead: str) -> None:
     if as_names(covariates):
         raise InputError(f"{method} cannot adjust for covariates. Use {instead}, or leave them out.")
+
+
+def count_result(
+    method: str, inputs: CountInputs, columns: dict[str, Any], status: np.ndarray, adjust: str = "", **fields: Any
+) -> SiteResult:
+    """A result on counts. `columns` has the groups' `means` (sites x 2); `status` indexes `REASONS`."""
+    if adjust:
+        tested = columns.get("combined_pvalue", columns["pvalue"])
+        columns["fdr"], rule, pi0 = false_discovery(tested, adjust, inputs.notes)
+        fields["rule"] = rule + fields.get("rule", "")
+        fields["details"] = {"pi0": pi0, **fields.get("details", {})}
+    means = columns.pop("means")
+    if len(inputs.design.tested) > 1:
+        means[:, 1] = np.nan
+    columns = {
+        "chrom": inputs.sites["chrom"].array,
+        "position": inputs.places[1],
+        "difference": means[:, 1] - means[:, 0],
+        "mean_control": means[:, 0],
+        "mean_case": means[:, 1],
+        **columns,
+        "reason": explain_untested(status, inputs.notes, REASONS),
+    }
+    if status.all():
+        warn(inputs.notes, f"{method} could test no site. {inputs.notes[-1]}")
+    return site_result(method, inputs.design, inputs.sites.index, columns, inputs.notes, **fields)
+
+
+def pooled_ratios(x: np.ndarray, n: np.ndarray, members: np.ndarray) -> np.ndarray:
+    """Methylated over total reads of each group; NaN without reads."""
+    reads = n @ members
+    return x @ members / np.where(reads > 0, reads, np.nan)
+
+
+def mean_ratios(x: np.ndarray, n: np.ndarray, members: np.ndarray) -> np.ndarray:
+    """The mean of each group's ratios, over its covered samples."""
+    return pooled_ratios(x / np.maximum(n, 1), n > 0, members)

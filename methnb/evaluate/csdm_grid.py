@@ -169,9 +169,10 @@ def _run_study(alpha: float, seed: int, task: _Task) -> pd.DataFrame:
     results: dict[str, Any] = {}
     tables = []
     for name in [*task.methods, *task.ensembles]:
+        call = _bind(task.methods[name], study) if name in task.methods else functools.partial(_combine, name, results)
         start, failure = time.thread_time(), ""
         try:
-            results[name] = _apply(task.methods[name], study) if name in task.methods else _combine(name, results)
+            results[name] = call()
         except InputError as error:
             failure = str(error)
         seconds, details = time.thread_time() - start, getattr(results.get(name), "details", {})
@@ -184,11 +185,11 @@ def _run_study(alpha: float, seed: int, task: _Task) -> pd.DataFrame:
     return pd.concat(tables, ignore_index=True)
 
 
-def _apply(method: Method, study: SimulatedStudy, **options: Any) -> Any:
+def _bind(method: Method, study: SimulatedStudy) -> Method:
     """A method of methnb leaves its inputs alone; another gets copies, lest it change what the next one sees."""
     deep = method not in csdm.METHODS.values()
     frames = (frame.copy(deep=deep) for frame in (study.betas, study.samples, study.fractions))
-    return method(*frames, **study.model, **options)
+    return functools.partial(method, *frames, **study.model)
 
 
 def _combine(name: str, results: dict[str, Any]) -> Any:
@@ -214,7 +215,7 @@ def time_grid(
     >>> time_grid(["toast"], n_cpgs=[500], n_samples=[40]).columns.tolist()
     ['method', 'n_cpgs', 'n_samples', 'seconds', 'per']
     """
-    functions, rows = find_methods(methods), []
+    functions = find_methods(methods)
     if repeats < 1 or not len(n_cpgs) or not len(n_samples):
         raise InputError("The runtime grid is empty. Give at least one size of each kind, and one repeat.")
     sizes = [(500, 100), *itertools.product(n_cpgs, n_samples)]  # the first compiles, and is not kept
@@ -231,8 +232,8 @@ def time_grid(
 
 def _seconds(method: Method, study: SimulatedStudy) -> tuple[float, str]:
     def timed(**options: Any) -> float:
-        start = time.process_time()
-        _apply(method, study, **options)
+        call, start = _bind(method, study), time.process_time()
+        call(**options)
         return time.process_time() - start
 
     if method is not csdm.METHODS.get("hire"):

@@ -16,6 +16,7 @@ from methnb.simulate.profiles import Seed
 Source = CellMoments | Cohort
 GROUPS = ("all", "dominant", "one", "pair", "subset")
 REFERENCE_DONORS = 6
+_FURTHEST = 20  # SDs; heavy tails would else give the odd beta of 10, which every method refuses
 _ROWS = 4096  # drawn at a time, so that a whole array needs no second copy
 
 
@@ -154,7 +155,7 @@ def _draw_mixtures(
     for start in range(0, len(values), _ROWS):
         block = values[start : start + _ROWS]
         if df < math.inf:
-            noise = random.standard_t(df, block.shape) * math.sqrt(1 - 2 / df)
+            noise = (random.standard_t(df, block.shape) * math.sqrt(1 - 2 / df)).clip(-_FURTHEST, _FURTHEST)
         else:
             noise = random.standard_normal(block.shape)
         block += noise * sd[start : start + _ROWS] * scale

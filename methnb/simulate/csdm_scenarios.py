@@ -26,7 +26,7 @@ class Scenario:
     share_negative: the chance that an effect lowers methylation.
     independent: draw size and sign for each changed cell type of a CpG, not once for the CpG.
     sd_ratios: cell types whose SD is this multiple of σ.
-    tail_df: noise follows Student's t with these degrees of freedom, scaled to the same variance.
+    tail_df: noise follows Student's t with these degrees of freedom, scaled to the same variance and cut at 20 SDs.
     array_spread: the log SD of a factor on each sample's noise.
     shift: factors on the fractions of cases.
     estimate_fractions: methods get fractions from RPC, with a reference averaged over six other donors.

@@ -76,6 +76,7 @@ def test_unequal_variances_heavy_tails_and_noisy_arrays():
     assert_close(noise(study).std(), expected, rtol=0.05)
     heavy = noise(csdm_study("heavy_tails", n_cpgs=500)).to_numpy().ravel()
     assert stats.kstest(heavy * np.sqrt(3), stats.t(3).cdf).pvalue > 0.01
+    assert np.abs(heavy).max() == pytest.approx(20)
     spreads = noise(csdm_study(n_cpgs=1000, n_samples=400, array_spread=0.4)).std()
     assert_close([np.log(spreads).std(), (spreads**2).mean()], [0.4, 1], rtol=0.15)
 

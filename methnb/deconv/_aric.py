@@ -125,7 +125,7 @@ def _best_conditioned(x: np.ndarray, y: np.ndarray) -> np.ndarray:
 
 @functools.lru_cache(maxsize=4)
 def _deletions(values: bytes, types: int) -> tuple[np.ndarray, np.ndarray]:
-    """The rows that least separate the two closest types, in turn, and (X'X)⁻¹ after each. Complete samples share it."""
+    """The rows that least separate the two closest types, in turn, and (X'X)⁻¹ after each. Samples share this."""
     x = np.frombuffer(values).reshape(-1, types)
     first, second = (x.T[side] for side in np.triu_indices(types, 1))
     squares, sums = (first - second) ** 2, first + second

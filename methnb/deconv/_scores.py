@@ -13,6 +13,7 @@ from methnb.core.checks import check_ids
 from methnb.errors import InputError, choose, count, listing, warn
 from methnb.markers._elastic_net import fit_classifier
 from methnb.markers._learning import Seed, preselected
+from methnb.markers._sorted import shared_rows
 
 SCORES = dict.fromkeys(("estimate", "ssgsea", "mcp_counter"))
 
@@ -30,9 +31,9 @@ def class_probabilities(
     'NK'
     """
     matrix, library = check_ids(betas), check_betas(sorted_betas, "sorted betas")
-    if not (shared := library.index.isin(matrix.index)).any():
+    if not len(shared := shared_rows(library.index, matrix.index)):
         raise InputError(f"The betas have none of the sorted samples' CpGs, such as {listing(library.index, 3)}.")
-    cells = preselected(library.select(rows=np.flatnonzero(shared)), labels, preselect, pvalue)
+    cells = preselected(library.select(rows=shared), labels, preselect, pvalue)
     values = check_betas(matrix.select(rows=matrix.index.get_indexer(cells.betas.index))).frame().dropna()
     if len(values) < len(cells.betas) / 2:
         raise InputError("Most markers are missing in some sample. Impute the betas, or remove the sparse samples.")

@@ -89,7 +89,7 @@ def _importance(selector: "_Network", point: np.ndarray) -> np.ndarray:
 
 
 def _best_mask(selector: "_Network", size: int) -> np.ndarray:
-    """The most important CpGs at the mean mask; then the weakest gives way to the strongest outsider while that pays."""
+    """The most important CpGs at the mean mask; then the weakest yields to the best outsider while that pays."""
     mask = np.zeros(len(selector.weights[0]), bool)
     mask[largest(_importance(selector, _centred(mask, 0)), size)] = True
     for _ in range(5):

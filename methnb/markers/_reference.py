@@ -1,6 +1,7 @@
 """From a library of sorted samples to a reference."""
 
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,9 +9,9 @@ import pandas as pd
 
 from methnb.core import Betas, check_betas, walk
 from methnb.core.design import first_dependent
-from methnb.core.ids import check_unique, probe_cpgs
+from methnb.core.ids import check_unique, has_epic_v2_ids, probe_cpgs
 from methnb.errors import InputError, choose, count, listing, warn
-from methnb.markers._sorted import sorted_cells
+from methnb.markers._sorted import shared_rows, sorted_cells
 from methnb.stats.tails import f_pvalue
 
 
@@ -39,10 +40,11 @@ def build_reference(
     if cpgs is not None and options:
         raise InputError(f"The options {listing(options)} steer a selection, but cpgs are given. Leave out either.")
     if available is not None:
-        offered = probe_cpgs(pd.Index(available))
-        if not len(shared := cells.betas.index[cells.betas.index.isin(offered)]):
+        offered = available if isinstance(available, pd.Index) else pd.Index(available)
+        offered = pd.Index(probe_cpgs(offered)) if has_epic_v2_ids(offered) else offered
+        if not len(shared := shared_rows(cells.betas.index, offered)):
             raise InputError(f"The sorted samples have none of the available CpGs, such as {listing(offered, 3)}.")
-        cells = cells.at(shared)
+        cells = replace(cells, betas=cells.betas.select(rows=shared))
         cpgs = None if cpgs is None else pd.Index(cpgs).intersection(offered, sort=False)
     if cpgs is None:
         selector = select if callable(select) else choose("selection method", select, METHODS)
@@ -81,7 +83,7 @@ def extend_library(
     if isinstance(new_labels, str):
         new_labels = pd.Series(new_labels, new.columns)
     check_unique(old.columns.append(new.columns), "sample ids in the two libraries")
-    shared = old.index[old.index.isin(new.index)]
+    shared = old.index[shared_rows(old.index, new.index)]
     if not len(shared):
         raise InputError(f"The libraries share no CpG: they have {listing(old.index, 3)} and {listing(new.index, 3)}.")
     if len(shared) < 0.9 * len(old):

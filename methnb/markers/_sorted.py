@@ -58,7 +58,7 @@ def sorted_cells(betas: Betas, labels: pd.Series, *, least: int = 2, least_types
     types = pd.Index(sorted(labels.unique(), key=str.casefold))
     if len(types) < least_types:
         raise InputError(
-            f"The labels must name at least {count(least_types, 'cell type')}, but they have {listing(types) or 'none'}."
+            f"The labels must name {count(least_types, 'cell type')} or more, not {listing(types) or 'none'}."
         )
     codes = types.get_indexer(labels)
     if (few := np.bincount(codes) < least).any():
@@ -89,6 +89,13 @@ def largest(scores: np.ndarray, top: int) -> np.ndarray:
     if 0 < top < len(kept):
         kept = kept[scores[kept] >= np.partition(scores[kept], -top)[-top]]
     return kept[np.argsort(-scores[kept], kind="stable")[:top]]
+
+
+def shared_rows(ids: pd.Index, others: pd.Index) -> np.ndarray:
+    """The ascending positions of those unique `ids` that `others` has too; far faster than `isin` on text."""
+    found = np.zeros(len(ids) + 1, bool)
+    found[ids.get_indexer(others)] = True
+    return np.flatnonzero(found[:-1])
 
 
 def at_least(least: int, **options: int) -> None:

@@ -9,7 +9,7 @@ from scipy import special
 
 from methnb.core import Betas
 from methnb.core.results import check_level
-from methnb.errors import choose, listing, warn
+from methnb.errors import choose, warn
 from methnb.markers._sorted import SortedCells, at_least, largest, sorted_cells
 from methnb.stats.moderation import moderate
 from methnb.stats.tails import t_pvalue
@@ -156,7 +156,8 @@ def _significant(t: np.ndarray, df: np.ndarray, level: float, *, adjust: bool) -
 
 def _warn_short(short: list[str], top: int) -> None:
     if short:
-        warn([], f"Fewer than {top} markers passed the cut-off ({listing(short)}). Loosen it, or add sorted samples.")
+        sizes = ", ".join(short[:8]) + (", ..." if len(short) > 8 else "")
+        warn([], f"Fewer than {top} markers passed the cut-off ({sizes}). Loosen it, or add sorted samples.")
 
 
 def _joined(cells: SortedCells, rows: list[np.ndarray]) -> pd.Index:

@@ -24,11 +24,11 @@ def select(values: np.ndarray, size: int, rank: int, spare: np.ndarray) -> float
             under += np.uint64(value < pivot)
             over += np.uint64(value > pivot)
         if rank < np.int64(under):
-            size = np.int64(under)
+            size = int(np.int64(under))
         elif rank < size - np.int64(over):
             return pivot
         else:
-            rank, size = rank - (size - np.int64(over)), np.int64(over)
+            rank, size = rank - (size - int(np.int64(over))), int(np.int64(over))
             values, spare = spare, values
     return values[0]
 

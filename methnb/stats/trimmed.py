@@ -49,6 +49,7 @@ def search(columns: np.ndarray, y: np.ndarray, sizes: np.ndarray, draws: np.ndar
     """
     p, n = columns.shape
     starts = draws.shape[1]
+    # The numbers of steps below are not literals, for each of which numba would compile anew.
     fits, sums = np.empty((len(sizes), p)), np.full(len(sizes), np.inf)
     pool, scores = np.empty((starts + 1 + KEPT, p)), np.empty(starts + 1 + KEPT)
     work, weights, few, target = np.empty((p + 2, n)), np.empty(n), np.empty((p, p)), np.empty(p)
@@ -85,7 +86,13 @@ def search(columns: np.ndarray, y: np.ndarray, sizes: np.ndarray, draws: np.ndar
 
 @vector_kernel
 def _concentrate(
-    columns: np.ndarray, y: np.ndarray, size: int, fit: np.ndarray, steps: int, weights: np.ndarray, work: np.ndarray
+    columns: np.ndarray,
+    y: np.ndarray,
+    size: int,
+    fit: np.ndarray,
+    steps: np.int64,
+    weights: np.ndarray,
+    work: np.ndarray,
 ) -> float:
     """Refit on the `size` smallest residuals until their sum of squares, which is returned, stops falling."""
     previous = total = np.inf

@@ -73,6 +73,7 @@ class Series(NamedTuple):
     samples: pd.DataFrame  # one row for each column of the betas, in their order
     source: str  # the accession and the file of the betas, for a report
     path: Path  # that file in the cache
+    ids: pd.Series  # the sample id of each column of that file
 
 
 def samples(accession: str, *, platform: str | None = None) -> pd.DataFrame:
@@ -112,17 +113,19 @@ def load(
     with _discarding_if_damaged(path):
         betas = io.read_betas(path, detection_p=detection_p)
 
-    if sheet is None or link or not _candidates(betas.columns, sheet):
-        betas.columns = _link(betas.columns, deposited, link)
+    columns = betas.columns
+    if sheet is None or link or not _candidates(columns, sheet):
+        betas.columns = link_samples(columns, deposited, link)
     if sheet is not None:
-        betas.columns = _link(betas.columns, sheet, None)
+        betas.columns = link_samples(betas.columns, sheet)
+    ids = pd.Series(betas.columns, columns)
     sheet = deposited if sheet is None else sheet
     notes = list(betas.attrs.get("notes", ()))
     (sheet,) = join_samples(betas.columns, {"sample sheet": sheet}, notes)
     betas = betas if len(sheet) == betas.shape[1] else betas[sheet.index]
     betas.attrs["notes"] = notes
     mirror = "" if _base() == NCBI else ", from a mirror"
-    return Series(betas, sheet, f"GEO series {stem} ({path.name}{mirror})", path)
+    return Series(betas, sheet, f"GEO series {stem} ({path.name}{mirror})", path, ids)
 
 
 def sorted_cells(
@@ -254,8 +257,12 @@ def _candidates(ids: pd.Index, sheet: pd.DataFrame) -> dict[str, np.ndarray]:
     return {name: at for name, at in found.items() if (at >= 0).sum() == min(len(ids), len(sheet))}
 
 
-def _link(ids: pd.Index, sheet: pd.DataFrame, key: str | None) -> pd.Index:
-    """The sheet's id for each of `ids`; one that it lacks stays as it is."""
+def link_samples(ids: pd.Index, sheet: pd.DataFrame, key: str | None = None) -> pd.Index:
+    """The sheet's id for each of `ids`, found in the column `key` or in any that holds them. Others stay as they are.
+
+    >>> link_samples(pd.Index(["X20_R01C01"]), pd.DataFrame({"chip": ["20_R01C01"]}, ["GSM1"])).tolist()
+    ['GSM1']
+    """
     found = {key: match_ids(ids, pd.Index(sheet[find_column(sheet, key)]))} if key else _candidates(ids, sheet)
     options = [found["sample id"]] if "sample id" in found else list(found.values())
     if not options or (options[0] < 0).all():

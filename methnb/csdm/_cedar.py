@@ -71,7 +71,7 @@ def cedar(
     first = f_tests(fit.sum_of_squares, rank, floored(fit), fit.df)[fit.status == TESTED]
 
     if nested is None:
-        nested = _estimate_tree(first, _passes(first, tree_cutoff).any(axis=1), types, inputs.notes)
+        nested = _estimate_tree(first, _passes(first, tree_cutoff), types, inputs.notes)
     flagged = pd.DataFrame(_passes(first, prior_cutoff), columns=types)
     if not flagged.any(axis=None):
         warn(inputs.notes, "No CpG passes CeDAR's prior cutoff, so its prior and every posterior are 0.")
@@ -103,7 +103,7 @@ def cedar_rule(result: CellTypeResult, rule: str) -> CellTypeResult:
     """The same posteriors under another rule for calls, without a new fit.
 
     CpGs are called in order of their probability of no effect, while the "sum" of those probabilities (as in Li and
-    Kuan's code) or their "mean" (Newton et al. 2004) stays under the level. With CeDAR the mean rule is far too liberal.
+    Kuan's code) or their "mean" (Newton et al. 2004) stays under the level. The mean rule is far too liberal here.
 
     >>> import methnb as mn
     >>> by_sum = cedar(*mn.simulate.example_study()[:3], phenotype="disease", control="control")
@@ -149,11 +149,11 @@ def _given_tree(tree: str | Sequence[Tree], types: pd.Index) -> Tree:
     return tree
 
 
-def _estimate_tree(pvalues: np.ndarray, kept: np.ndarray, types: pd.Index, notes: list[str]) -> Tree:
-    """Complete linkage on the correlation of -log p among the kept CpGs."""
+def _estimate_tree(pvalues: np.ndarray, passed: np.ndarray, types: pd.Index, notes: list[str]) -> Tree:
+    """Complete linkage on the correlation of -log p among the CpGs that passed in any cell type."""
     from scipy.cluster.hierarchy import linkage
 
-    least = pvalues.min(axis=0, where=pvalues > 0, initial=1.0)
+    kept, least = passed.any(axis=1), pvalues.min(axis=0, where=pvalues > 0, initial=1.0)
     scores = -np.log10(np.where(pvalues[kept] > 0, pvalues[kept], least * np.where(least < 1e-300, 1, 1e-3)))
     if len(scores) < 2 or not np.ptp(scores, axis=0).all():
         warn(notes, f"CeDAR cannot estimate a tree from {count(len(scores), 'CpG')}: it used the single tree.")
@@ -207,7 +207,7 @@ def _posterior_block(model: LinearModel, states: np.ndarray, log_prior: np.ndarr
 
 
 def _rises(b: np.ndarray, covariance: np.ndarray, size: int) -> np.ndarray:
-    """The rise in RSS of each state (2^K x m), from the c x m tested coefficients and their c x c x (m or 1) covariance.
+    """The rise in RSS of each state (2^K x m), from the c x m tested coefficients and covariances (c x c x m or 1).
 
     Each cell type doubles the states: its coefficients are held at 0, which conditions the later ones, or left free.
     """

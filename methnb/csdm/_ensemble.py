@@ -79,7 +79,7 @@ def _combine(method: str, results: Results, rule: Callable[[np.ndarray], np.ndar
             columns = np.array([table.iloc[:, k] for table in tables], dtype=np.float64)
             np.log(columns, out=columns, where=np.array([[member.log_null is None] for member in members]))
             pvalue[:, k] = rule(columns)
-    untested = np.isnan(pvalue).any(axis=1).astype(np.int8)
+    untested = np.asarray(np.isnan(pvalue).any(axis=1), dtype=np.int8)
     reasons = explain_untested(untested, notes, ("", "not tested by every member"))
     return CellTypeResult(
         method=method,

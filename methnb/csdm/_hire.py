@@ -17,7 +17,7 @@ from methnb.csdm._linear import (
     only_cell_covariates,
     scatter,
     tested_contrasts,
-    tested_rows,
+    usable_rows,
 )
 from methnb.errors import InputError, count, listing, warn
 from methnb.stats.ols import REASONS, TESTED
@@ -81,11 +81,15 @@ def hire(
 
     types, contrasts = inputs.fractions.columns, tested_contrasts(inputs)
     x = np.column_stack([np.ones(len(inputs.model)), inputs.design.phenotype, inputs.design.cell_covariates])
-    used, observed, status = tested_rows(inputs, "HIRE")
+    used, observed, status = usable_rows(inputs, "HIRE")
     start = _start(inputs, used, start_variances)
     state, loglik, converged = _run(used, x, start, max_iter, tol, observed[status == TESTED].sum())
     if not converged:
-        warn(inputs.notes, f"HIRE did not converge in {count(max_iter, 'iteration')}: the result depends on max_iter.")
+        warn(
+            inputs.notes,
+            f"HIRE did not converge in {count(max_iter, 'iteration')}: the result depends on max_iter, and the "
+            "effects, which start at 0, may be too small.",
+        )
     final = pd.DataFrame(state.fractions, inputs.fractions.index, types)
     drift = describe_drift("HIRE", inputs.fractions, final, inputs.notes)
 

@@ -32,7 +32,7 @@ def iterate(betas: Matrix | np.ndarray, x: np.ndarray, state: State) -> tuple[fl
     padded = np.column_stack([w, np.ones(n)])
     rows = min(max(CHUNK_VALUES // n // LOG_ROWS, 4), 16) * LOG_ROWS
     block = partial(_sweep, design, padded**2, x.T @ x, rows)
-    t, s, deviance, by_a, by_h, plain = walk(block, betas, t, s, sums=4, block_size=8 * rows)
+    t, s, deviance, by_a, by_h, plain = walk(block, betas, t, s, sums=4, block_size=8 * rows, label="HIRE")
 
     # Σⱼ E[uu']/ε² for each sample, and the gradient, which is the same expression for the noise's row.
     spread = np.zeros((n, size + 1, size + 1))

@@ -63,7 +63,7 @@ def _f_block(rank: int, sum_of_squares: np.ndarray, variance: np.ndarray, df: np
         return (f_pvalue(sum_of_squares / (rank * variance[:, None]), rank, df[:, None]),)
 
 
-def tested_rows(inputs: CellInputs, method: str) -> tuple[Matrix, np.ndarray, np.ndarray]:
+def usable_rows(inputs: CellInputs, method: str) -> tuple[Matrix, np.ndarray, np.ndarray]:
     """The CpGs that may enter a fit that pools them, with every CpG's number of samples and status."""
     size = inputs.fractions.shape[1]
     needed = np.eye(inputs.model.shape[1])[inputs.tested.ravel() if inputs.tested.size else slice(size)]

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from methnb.core import Betas, CellInputs, CellTypeResult, Matrix, Names, cell_inputs, walk
-from methnb.csdm._linear import cell_result, check_count, describe_drift, f_tests, scatter, tested_rows
+from methnb.csdm._linear import cell_result, check_count, describe_drift, f_tests, scatter, usable_rows
 from methnb.csdm._tca_fit import MIN_SD, Model, Options, alternate, regress_block
 from methnb.csdm._tca_refit import refactor, refit_design
 from methnb.errors import InputError, choose, count, listing, warn
@@ -39,14 +39,15 @@ def tca(
     """Test the phenotype in each cell type, with a variance for each cell type (Rahmani et al. 2019).
 
     For each CpG (row of `betas`), Zₖ ~ N(μₖ + βₖx + γₖ'c, σₖ²) and y = Σₖ wₖZₖ + Cδ + N(0, τ²), with cell covariates c
-    and covariates C; τ is shared by all CpGs, and estimated unless `tau` is given. `variances` is "moments" (where σ and
-    τ are at least 0.01) or "mle". `constrain_means` keeps μ within the betas' range, and gives no tests. `refit`
+    and covariates C; τ is shared by all CpGs, and estimated unless `tau` is given. `variances` is "moments" (σ and τ
+    are then at least 0.01) or "mle". `constrain_means` keeps μ within the betas' range, and gives no tests. `refit`
     re-estimates the fractions first: on the CpGs named, or on that number of CpGs chosen by ReFACTor (True: 500).
 
     As in the original, `se` and `pvalue` come from a weighted regression with an extra intercept, so effect / se is
     not quite the test statistic. `details` has, for each CpG, `coefficients`, `coefficient_pvalues`, `sd` (σ), and
     `joint_pvalue` (an effect in any cell type, by variable); also `tau`, `passes`, `converged`, `fractions`, `design`,
-    and after a refit `drift` and `refit_cpgs`. `tca_tensor` turns the result into cell-level values.
+    `within` (the variables that act within cell types), and after a refit `drift` and `refit_cpgs`. `tca_tensor` turns
+    the result into cell-level values.
 
     >>> import methnb as mn
     >>> betas, samples, fractions, _ = mn.simulate.example_study()
@@ -90,7 +91,7 @@ def fit_tca(
     options = Options(mle, check_count("max_iter", max_iter), None if tau is None else tau**2)
     design, fractions, cpgs = inputs.design, inputs.fractions, inputs.betas.index
     size, matrix, details = fractions.shape[1], inputs.model, dict[str, Any]()
-    used, observed, status = tested_rows(inputs, "TCA")
+    used, observed, status = usable_rows(inputs, "TCA")
     within = np.column_stack([np.ones(len(matrix)), design.phenotype, design.cell_covariates])
     if refit is not False:
         subset = _refit_cpgs(used, inputs, within, refit)

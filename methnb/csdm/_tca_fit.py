@@ -160,7 +160,7 @@ def ascend(
 def _likeliest_variances(model: Model, u: np.ndarray, seen: np.ndarray, s: np.ndarray, noise: float) -> np.ndarray:
     """Fisher scoring of s, from the squared residuals u."""
     squares = model.squares[:, :-1]
-    pairs, bounds = pair_products(squares), np.full((2, model.size), [[MIN_SD**2], [np.inf]])
+    pairs, lower, upper = pair_products(squares), np.full(model.size, MIN_SD**2), np.full(model.size, np.inf)
 
     def value(rows: np.ndarray, s: np.ndarray) -> np.ndarray:
         v = model.variance(s, noise)
@@ -168,7 +168,7 @@ def _likeliest_variances(model: Model, u: np.ndarray, seen: np.ndarray, s: np.nd
 
     def propose(rows: np.ndarray, s: np.ndarray) -> np.ndarray:
         weights = seen[rows] / model.variance(s, noise) ** 2
-        return solve_boxed(weights @ pairs, (weights * (u[rows] - noise)) @ squares, *bounds, ANY_SUM)
+        return solve_boxed(weights @ pairs, (weights * (u[rows] - noise)) @ squares, lower, upper, ANY_SUM)
 
     return ascend(value, propose, np.maximum(s, MIN_SD**2))
 

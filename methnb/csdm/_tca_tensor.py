@@ -31,7 +31,7 @@ def _shared(details: dict[str, Any]) -> _Shared:
     return _Shared(details["design"].to_numpy(), details["within"], details["tau"])
 
 
-def _cell_values(fit: _Shared, y: np.ndarray, theta: np.ndarray, sd: np.ndarray, scale: bool = False) -> np.ndarray:
+def _cell_values(fit: _Shared, y: np.ndarray, theta: np.ndarray, sd: np.ndarray, *, scale: bool = False) -> np.ndarray:
     """Posterior means, m x K x n."""
     size, s = sd.shape[1], sd**2
     w = fit.design[:, :size].T
@@ -77,7 +77,7 @@ def tca_tensor(
 
 
 def _tensor_block(fit: _Shared, scale: bool, y: np.ndarray, theta: np.ndarray, sd: np.ndarray) -> tuple[np.ndarray]:
-    return (_cell_values(fit, y, theta, sd, scale),)
+    return (_cell_values(fit, y, theta, sd, scale=scale),)
 
 
 def tcareg(

@@ -105,7 +105,7 @@ def toast_contrast(
     }
     inputs = cell_inputs(betas, samples, fractions, control=control, case=case, renormalise=renormalise, **model)
     notes += inputs.notes
-    if (between is not None) != (contrast in ("effect", "controls", "cases")):
+    if (between is not None) != (isinstance(contrast, str) and contrast != "joint"):
         raise InputError("between= names two cell types, and goes with contrast='effect', 'controls' or 'cases'.")
     if isinstance(contrast, str):
         rows, name = _named_contrast(inputs, contrast, between)

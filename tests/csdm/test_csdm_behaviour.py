@@ -53,11 +53,13 @@ def products(samples, fractions):
 @pytest.mark.parametrize("share", [0, 0.05])
 def test_planted_effects_are_found_in_their_cell_type(method, share):
     betas, samples, fractions = simulate(300, 120)
-    result = method(with_gaps(betas, share), samples, fractions, covariates="age", **DISEASE)
+    if method is METHODS["hire"]:  # EM raises the effects from 0, and its default stop leaves them 5% short
+        method = functools.partial(csdm.hire, tol=1e-7)
+    result = method(with_gaps(betas, share), samples, fractions, **DISEASE)
     calls = result.calls()
     assert calls["A"][::10].all()
     assert calls.sum(axis=None) <= 30 + 8
-    assert result.effect["A"][::10].mean() == pytest.approx(0.3, abs=0.1 if result.method == "hire" else 0.015)
+    assert result.effect["A"][::10].mean() == pytest.approx(0.3, abs=0.015)
 
 
 @pytest.mark.parametrize("name", ["celldmc", "toast", "tca", "tca_mle", "tcareg"])
@@ -235,7 +237,7 @@ def test_hire_climbs_with_missing_values_and_says_when_capped():
         details = csdm.hire(with_gaps(betas, 0.2), samples, fractions, max_iter=40, tol=0, **DISEASE).details
     assert not details["converged"]
     assert (details["loglik"].diff()[1:] > 0).all()
-    assert_close(details["drift"]["correlation"], details["fractions"].corrwith(fractions))
+    assert_close(details["drift"]["correlation"], details["fractions"].corrwith(fractions), atol=1e-12)
 
     w, variances = details["fractions"], details["variances"].to_numpy()
     mean = details["coefficients"].to_numpy() @ products(samples, w).to_numpy().T

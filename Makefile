@@ -18,6 +18,7 @@ lint: $(READY)
 
 benchmarks: $(READY)
 	$(BIN)/python benchmarks/run.py
+	$(BIN)/python benchmarks/large.py
 
 lab: $(READY)
 	$(BIN)/methnb lab

@@ -2,7 +2,7 @@
 
 import itertools
 import shutil
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -12,12 +12,14 @@ import pandas as pd
 import zarr
 
 from methnb.core import Matrix, check_betas, collapse_replicates, probe_cpgs
+from methnb.core.counts import Counts
 from methnb.core.ids import check_unique, has_epic_v2_ids
 from methnb.errors import InputError, count
 from methnb.files import atomic
 from methnb.io.blocks import Block
+from methnb.io.counts import Paths, find_sites, read_count_file, sample_files, union_of_sites
 from methnb.io.matrices import beta_blocks
-from methnb.io.store import CHUNK_BYTES, FORMAT, stored_rows, write_rows, write_vector
+from methnb.io.store import CHUNK_BYTES, COUNT_ARRAYS, FORMAT, stored_rows, write_rows, write_vector
 
 
 def convert_betas(
@@ -78,6 +80,39 @@ def _collapsed(path: Path, group: Any, matrix: Matrix) -> Matrix:
     shutil.rmtree(path / "betas")
     (path / "collapsed").rename(path / "betas")
     return Matrix(stored_rows(path, group["betas"]), cpgs, matrix.columns, notes=(*matrix.notes, *means.attrs["notes"]))
+
+
+def convert_counts(paths: Paths, store: str | Path, **options: Any) -> list[str]:
+    """Write count files to a new store, holding one file at a time. `paths` and `options` are those of `read_counts`."""
+    notes: list[str] = []
+    files = sample_files(paths)
+    with _new_store(store) as (path, group):
+        spilt = [path.parent / f"{number}.pickle" for number in range(len(files))]
+        for file, spill in zip(files.values(), spilt, strict=True):
+            pd.to_pickle(read_count_file(file, notes, **options), spill)
+        sites = union_of_sites(pd.read_pickle(spill).sites for spill in spilt)
+        deepest = 0
+        for spill in spilt:
+            read = pd.read_pickle(spill)
+            columns = np.zeros((2, len(sites)), np.int32)
+            columns[:, find_sites(sites, read.sites)] = read.methylated, read.coverage
+            columns.tofile(spill)
+            deepest = max(deepest, read.coverage.max())
+
+        def blocks(first: int) -> Iterator[np.ndarray]:
+            step = max(CHUNK_BYTES // (4 * len(files)), 1)
+            for start in range(0, len(sites), step):
+                size, offset = min(step, len(sites) - start), 4 * (first + start)
+                yield np.column_stack([np.fromfile(spill, np.int32, size, offset=offset) for spill in spilt])
+
+        samples, dtype = pd.Index(list(files)), np.uint16 if deepest < 2**16 else np.uint32
+        arrays = [write_rows(group, name, blocks(i * len(sites)), dtype) for i, name in enumerate(COUNT_ARRAYS)]
+        matrices = (Matrix(stored_rows(path, array), sites.index, samples) for array in arrays)
+        counts = Counts(sites, *matrices, notes=dict.fromkeys(notes))
+        write_vector(group, "chrom", sites["chrom"].array.codes)
+        write_vector(group, "position", sites["position"].to_numpy())
+        _describe(group, "counts", samples, counts.notes, chromosomes=list(sites["chrom"].cat.categories))
+    return [*counts.notes, f"Wrote {count(len(sites), 'site')} x {count(len(samples), 'sample')} to {store}."]
 
 
 @contextmanager

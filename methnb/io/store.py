@@ -17,6 +17,7 @@ from methnb.errors import InputError
 
 FORMAT = 1
 CHUNK_BYTES = 2**24
+COUNT_ARRAYS = ("methylated", "coverage")
 
 
 @dataclass(frozen=True)
@@ -71,7 +72,7 @@ def open_store(path: str | Path) -> Matrix | Counts:
             return Matrix(stored_rows(path, group["betas"]), cpgs, samples, checked=True, notes=notes)
         chrom = pd.Categorical.from_codes(_whole(path, group["chrom"]), about["chromosomes"])
         sites = pd.DataFrame({"chrom": chrom, "position": _whole(path, group["position"])}, copy=False)
-        methylated, coverage = (stored_rows(path, group[name]) for name in ("methylated", "coverage"))
+        methylated, coverage = (stored_rows(path, group[name]) for name in COUNT_ARRAYS)
     except (OSError, KeyError, RuntimeError, json.JSONDecodeError, zarr.errors.BaseZarrError) as error:
         raise InputError(f"The store {path} is damaged: {error!r}. Convert again.") from error
     return Counts(sites, *(Matrix(a, sites.index, samples, checked=True) for a in (methylated, coverage)), notes=notes)

@@ -53,7 +53,7 @@ def _parser() -> argparse.ArgumentParser:
     lab.set_defaults(command=_lab)
 
     convert = commands.add_parser("convert", help="turn a matrix or count files into a store, for data beyond memory")
-    convert.add_argument("sources", nargs="+", metavar="SOURCE", help="one matrix, or a count file for each sample")
+    convert.add_argument("sources", nargs="+", metavar="SOURCE", help="one matrix, or count files, or a folder of them")
     convert.add_argument("store", type=Path, metavar="STORE.zarr")
     convert.add_argument("--counts", action="store_true", help="the sources hold counts (assumed for several)")
     convert.add_argument("--scale", default="beta", help="what the matrix holds: beta, m, percent or permille")
@@ -114,10 +114,10 @@ def _convert(options: argparse.Namespace) -> int:
     from methnb.io import convert
 
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    if options.counts or len(options.sources) > 1:
-        notes = convert.convert_counts(options.sources, options.store)
+    source, *others = options.sources
+    if options.counts or others or Path(source).is_dir():
+        notes = convert.convert_counts(options.sources if others else source, options.store)
     else:
-        source = options.sources[0]
         notes = convert.convert_betas(source, options.store, scale=options.scale, detection_p=options.detection_p)
     print(*notes, sep="\n")
     return 0

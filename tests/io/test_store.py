@@ -78,3 +78,25 @@ def test_an_interrupted_or_refused_write_leaves_nothing(tmp_path, fault):
         with pytest.raises(type(fault)):
             mn.io.write.write_parquet_parts(blocks(), tmp_path / "b.parquet")
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("name", ["dss", "methylkit", "methylsig", "radmeth", "bsmooth"])
+def test_count_files_convert_and_test_as_in_memory(tmp_path, monkeypatch, name):
+    monkeypatch.setattr("methnb.io.store.CHUNK_BYTES", 2000)
+    rng = np.random.default_rng(0)
+    (tmp_path / "cov").mkdir()
+    for sample in "abcdef":
+        position = 20 * np.flatnonzero(rng.random(600) < 0.9) + 1
+        reads = rng.integers(1, 30, (2, len(position)))
+        columns = [np.where(position < 6000, "chr1", "chr2"), position, position, 100 * reads[0] / reads.sum(0), *reads]
+        pd.DataFrame(dict(enumerate(columns))).to_csv(
+            tmp_path / f"cov/{sample}.cov", sep="\t", header=False, index=False
+        )
+    assert main(["convert", str(tmp_path / "cov"), str(tmp_path / "c.zarr")]) == 0
+    stored, counts = mn.io.open_store(tmp_path / "c.zarr"), mn.io.read_counts(tmp_path / "cov")
+    assert stored.sites.equals(counts.sites)
+    assert_close(stored.ratios(), counts.ratios())
+    samples, method = pd.DataFrame({"group": [0, 0, 0, 1, 1, 1]}, list("abcdef")), getattr(mn.dm, name)
+    with mn.compute(block_size=64):
+        result = method(stored.filter(), samples, phenotype="group").table
+    assert_close(result["statistic"], method(counts.filter(), samples, phenotype="group").table["statistic"], atol=1e-6)

@@ -50,8 +50,8 @@ def patterns(result: CellTypeResult, ax: Axes | None = None, *, top: int = 10, t
         return say_empty(ax, NOTHING_LEARNED)
     table = table[table["cpgs"] >= 0.01 * table["cpgs"].iloc[0]]
     left, positions = np.zeros(len(table)), np.arange(len(table))
-    for name, colour in {"higher": ACCENT, "lower": COLOURS[0], "independent": GREY}.items():
-        ax.barh(positions, table[name], left=left, color=colour, label="sizes differ" if colour == GREY else name)
+    for name, colour in {"higher": ACCENT, "lower": COLOURS[0], "mixed": GREY}.items():
+        ax.barh(positions, table[name], left=left, color=colour, label=name)
         left = left + table[name].to_numpy()
     ax.set_yticks(positions, list(table.index))
     ax.set(xlabel="estimated CpGs", ylim=(len(table) - 0.4, -0.6), xlim=(0, 1.35 * left.max()))

@@ -4,6 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+FAMILY_FLOOR = 0.1  # rows that each family keeps, so that a lone strong row can still be explained
+
 
 def monomials(z: np.ndarray) -> np.ndarray:
     """The products of all pairs of [1, z] for each row, so that many quadratic forms are one matrix product."""
@@ -32,15 +34,16 @@ class Densities(NamedTuple):
         forms = coefficients(centre.mT @ np.linalg.solve(covariance, centre))
         return cls(forms, -0.5 * np.linalg.slogdet(covariance)[1], k)
 
-    def relative(self, terms: np.ndarray, df: np.ndarray) -> np.ndarray:
-        """Rows x C likelihoods over each row's largest, from the rows' `monomials` and degrees of freedom."""
+    def evaluate(self, terms: np.ndarray, df: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Rows x C likelihoods over each row's largest, and its log, from the rows' `monomials` and their df."""
         values = (terms / df[:, None]) @ self.forms.T
         values += 1
         np.log(values, out=values)
         values *= -0.5 * (df[:, None] + self.dimensions)
         values += self.log_scale
-        values -= values.max(axis=1, keepdims=True)
-        return np.exp(np.maximum(values, -600, out=values), out=values)
+        top = values.max(axis=1)
+        values -= top[:, None]
+        return np.exp(np.maximum(values, -600, out=values), out=values), top
 
 
 def thin(importance: np.ndarray, order: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray]:
@@ -84,6 +87,3 @@ def fit_counts(
         previous, counts = counts, held * total / (total + strength) + floor
         ahead = counts * np.clip(counts / previous, 0.5, 2) ** (step / (step + 3))
     return counts, floor
-
-
-FAMILY_FLOOR = 0.1

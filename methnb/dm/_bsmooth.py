@@ -30,7 +30,7 @@ def bsmooth(
     sites: pd.Index | None = None,
     tail: float = 0.05,
 ) -> SiteResult:
-    """Smooth each sample along the genome, and compare two groups by a t-statistic (Hansen, Langmead and Irizarry 2012).
+    """Smooth each sample along the genome, and compare two groups by t (Hansen, Langmead and Irizarry 2012).
 
     It is made for whole-genome data, and needs over 70 covered sites on a chromosome in every sample. All counts are
     smoothed, but only `sites` are tested, if given. The SD comes from both groups (`variance="same"`), the "control"

@@ -17,6 +17,8 @@ from methnb.stats.betabinomial import regress
 from methnb.stats.linalg import kernel
 from methnb.stats.tails import f_pvalue
 
+UNEVEN = 0.15  # the mean share of variance missed, from which on about 7% of null sites have p < 0.05
+
 
 def methylkit(
     counts: Counts,
@@ -37,7 +39,8 @@ def methylkit(
     `overdispersion` divides the deviance by Pearson's estimate of the dispersion (at least 1), and refers it to F, or
     to χ² with `test="chisq"`. Without it, any variation between individuals counts as an effect. Two samples get
     Fisher's exact test. A site needs `min_coverage` reads in every sample, or in `min_samples` of each group.
-    `adjust="slim"` gives methylKit's q-values, which can be far too small.
+    `adjust="slim"` gives methylKit's q-values, which can be far too small. The correction presumes that samples are
+    about equally deep at a site, and warns where they are not.
 
     `difference` is case minus control of the pooled ratios, not adjusted for covariates; `statistic` is the scaled
     deviance, and `dispersion` its scale.
@@ -56,12 +59,15 @@ def methylkit(
         test_block: Any = _fisher_block
     else:
         test_block = partial(_deviance_block, members, *inputs.design.bulk_model(), overdispersion, use_f)
-    means, status, statistic, dispersion, pvalue = walk(
-        partial(_block, test_block, members, least, min_coverage), *inputs.reads, label="methylKit"
+    means, status, statistic, dispersion, pvalue, shortfall = walk(
+        partial(_block, test_block, members, least, min_coverage), *inputs.reads, sums=1, label="methylKit"
     )
     if min_samples is None and (lost := np.mean(status == FEW_SAMPLES)) > 0.5:
         message = f"methylKit skipped the {lost:.0%} of sites that lack reads in some sample."
         warn(inputs.notes, f"{message} With min_samples=2 it tests those that two of each group cover.")
+    if overdispersion and shortfall > UNEVEN * np.count_nonzero(status == TESTED):
+        message = "Depth differs widely between samples, so methylKit's correction falls short"
+        warn(inputs.notes, f"{message} and its p-values are too small. Prefer dss.")
     columns = {"statistic": statistic, "pvalue": pvalue, "means": means, "dispersion": dispersion}
     parameters = {"covariates": as_names(covariates), "overdispersion": overdispersion, "test": test, "adjust": adjust}
     parameters |= {"min_samples": min_samples, "min_coverage": min_coverage}
@@ -78,7 +84,9 @@ def _block(
     status[usable], *results = test(x[usable], n[usable])
     columns[:, usable] = results
     columns[:, status != TESTED] = np.nan
-    return pooled_ratios(x, n, members[:, :2]), status, *columns
+    # One scale for all samples understates the variance by about (1 - 1/scale) times the squared CV of their depths.
+    unevenness = np.einsum("ij,ij->i", n, n) * np.count_nonzero(n, axis=1) / np.maximum(n.sum(axis=1), 1) ** 2 - 1
+    return pooled_ratios(x, n, members[:, :2]), status, *columns, np.nansum((1 - 1 / columns[1]) * unevenness)
 
 
 def _deviance_block(

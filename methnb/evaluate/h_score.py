@@ -142,7 +142,7 @@ def hobotnica_permuted(
     codes, levels = pd.factorize(labels)
     if len(levels) != 2 or n_permutations < 1:
         raise InputError(f"This needs two groups and a permutation or more; got {len(levels)} and {n_permutations}.")
-    size, mirrored = len(codes), 2 * codes.sum() == len(codes)
+    size, mirrored = len(codes), 2 * int(codes.sum()) == len(codes)  # swapping equal groups changes nothing
     if math.comb(size, codes.sum()) // (1 + mirrored) - 1 <= n_permutations:
         splits = (np.isin(np.arange(size), cases) for cases in itertools.combinations(range(size), codes.sum()))
         others = [split for split in splits if (split != codes).any() and not (mirrored and split[0])]

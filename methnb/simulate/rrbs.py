@@ -43,14 +43,16 @@ def rrbs_study(
     n_cases: int | None = None,
     changed: float = 0.1,
     dispersion: float = 0.05,
+    depth_cv: float = 1.0,
     as_published: bool = False,
     rng: int | np.random.Generator = 0,
 ) -> SimulatedCounts:
     """Counts at CpGs on generated restriction fragments, for the "human" (16 + 16) or "mouse" (11 + 12) design.
 
-    The sites of a fragment share an exponentially distributed depth. A share `changed` of the islands differs in
-    cases, half of them upwards. By default each site has a baseline near its island's, samples vary around it with
-    beta `dispersion`, and cases are shifted by exactly `difference`; 0 gives a null.
+    The sites of a fragment share a gamma distributed depth, whose SD over its mean is `depth_cv`; 1 is the paper's
+    exponential. A share `changed` of the islands differs in cases, half of them upwards. By default each site has a
+    baseline near its island's, samples vary around it with beta `dispersion`, and cases are shifted by exactly
+    `difference`; 0 gives a null.
 
     `as_published` draws levels as RRBSsim did for the paper: independently, with no baselines, and with cases in the
     changed islands methylated more often too. The true differences are then far from the nominal one.
@@ -61,10 +63,12 @@ def rrbs_study(
     """
     layout, rng = choose("design", design, DESIGNS), np.random.default_rng(rng)
     sizes = [layout.controls if n_controls is None else n_controls, layout.cases if n_cases is None else n_cases]
-    if not (0 <= difference <= 0.33 and 0 <= changed <= 1 and 0 < dispersion < 1 and min(n_sites, *sizes) > 0):
+    if not (
+        0 <= difference <= 0.33 and 0 <= changed <= 1 and 0 < dispersion < 1 and min(n_sites, depth_cv, *sizes) > 0
+    ):
         raise InputError(
             "The simulation needs a difference from 0 to 0.33, changed from 0 to 1, a dispersion between 0 and 1, and "
-            "at least one site, control and case."
+            "a positive depth_cv and number of sites, controls and cases."
         )
     case = np.repeat([False, True], sizes)
     position, fragment, island = _positions(n_sites, layout.read_length, rng)
@@ -80,7 +84,9 @@ def rrbs_study(
         baseline = 0.02 + (0.96 - np.abs(shift)) * baseline + np.maximum(-shift, 0)  # leaves room for the shift
         mean, precision = baseline[:, None] + shift[:, None] * case, 1 / dispersion - 1
         level, truth = rng.beta(mean * precision, (1 - mean) * precision), shift
-    depths = rng.exponential(rng.uniform(*layout.depth, len(case)), (fragment.max() + 1, len(case)))
+    depths = rng.gamma(
+        depth_cv**-2, rng.uniform(*layout.depth, len(case)) * depth_cv**2, (fragment.max() + 1, len(case))
+    )
     coverage = depths.astype(np.int32)[fragment]
     methylated = rng.binomial(coverage, 1 - CONVERSION * (1 - level)).astype(np.int32)
     groups = np.where(case, "case", "control")

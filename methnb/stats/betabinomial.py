@@ -15,7 +15,7 @@ OFFSET, MAX_THETA = 0.02, 1e8  # Newton's method works on ln(θ + OFFSET), which
 
 
 def tally(x: np.ndarray, n: np.ndarray, pattern: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Sites x 3 x samples of x, N - x and N, each ascending within the samples of a pattern; and the patterns' bounds."""
+    """Sites x 3 x samples of x, N - x and N, each ascending within a pattern's samples; and the patterns' bounds."""
     counts = np.empty((len(x), 3, len(pattern)), np.int64)
     counts[:, 0], counts[:, 2] = x, n
     counts[:, 1] = counts[:, 2] - counts[:, 0]

@@ -152,7 +152,11 @@ def test_plain_annotation_tables(tmp_path):
     assert probe_annotation(v2)["chrom"].to_dict() == {"cg01": "chr1", "cg02": ""}
     numbers = pd.DataFrame({"entrez": [5934, np.nan], "chr": [23, 1]}, ["cg01", "cg02"])
     assert probe_annotation(numbers).to_numpy().tolist() == [["chrX", "5934"], ["chr1", ""]]
-    for text, message in [("cpg,s1\ncg01,0.5\n", "needs a column"), ("cpg,type\ncg01,cg\n", "must be I or II")]:
+    for text, message in [
+        ("cpg,s1\ncg01,0.5\n", "needs a column"),
+        ("cpg,type\ncg01,cg\n", "must be I or II"),
+        ("cpg,chr,pos\ncg01,1,1.234.567\n", "plain whole numbers"),
+    ]:
         (path := tmp_path / f"{len(message)}.csv").write_text(text)
         with pytest.raises(mn.InputError, match=message):
             probe_annotation(path)

@@ -128,6 +128,7 @@ def _tidy(raw: pd.DataFrame, source: str) -> pd.DataFrame:
         table = table.groupby(level=0, sort=False).agg(lists)
     check_unique(table.index, f"CpG ids in {source}")
     if "type" in table:
+        table["type"] = table["type"].str.upper()
         if strange := set(table["type"].unique()) - set(TYPES):
             raise InputError(f"Probe types must be I or II, but {source} has {listing(sorted(strange))}.")
         table["type"] = table["type"].map(TYPES).astype("int8")
@@ -135,7 +136,9 @@ def _tidy(raw: pd.DataFrame, source: str) -> pd.DataFrame:
         plain = table["chrom"].str.removeprefix("chr").replace({"23": "X", "24": "Y", "x": "X", "y": "Y"})
         table["chrom"] = ("chr" + plain).where(~plain.isin(["", "0"]), "")
     if "position" in table:
-        table["position"] = pd.to_numeric(table["position"], errors="coerce").round().astype("Int64")
+        if len(odd := table["position"][~table["position"].str.fullmatch(r"(-?[0-9]{1,12}(\.0+)?|[0-9.]+e\+0\d)?")]):
+            raise InputError(f"Positions must be plain whole numbers, but {source} has {listing(odd, 3)}.")
+        table["position"] = pd.to_numeric(table["position"]).round().astype("Int64")  # R writes 100000 as 1e+05
     if "regions" in table:
         table["regions"] = table["regions"].str.replace(r"([35])UTR", r"\1'UTR", regex=True)
     build = table.pop("build").mode()[0] if "build" in table else ""

@@ -24,7 +24,7 @@ def methylglm(
     `pvalues` are raw, and cover all tested CpGs. `cpg_genes` gives each CpG's gene, or several separated by
     semicolons, of which the first counts. For each set, membership is regressed on x = -ln(the gene's smallest p)
     and ln(its number of CpGs), with quasi-binomial errors. As in methylGSA, `pvalue` is two-sided if the
-    `coefficient` of x is positive and 1 otherwise, which is conservative by a factor of two.
+    `coefficient` of x is positive and 1 otherwise. The far tail is somewhat too small, so distrust marginal hits.
 
     The table has one row a set, ascending in p: name, size, coefficient, pvalue, fdr, and the ten best `genes`.
     Unlike methylGSA's, a size counts distinct genes with a tested CpG. `attrs["notes"]` counts what was left out.

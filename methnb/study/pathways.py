@@ -98,6 +98,8 @@ def pathway_section(
             test = "gometh" if values.dtype.kind == "b" else method or "methylglm"
             table = enrich.METHODS[test](values, sets, genes, min_size=min_size, max_size=max_size)
             notes += [f"{label}: {n}" if label and " took " in n else n for n in table.attrs.pop("notes")]
+            if test == "methylglm" and (table["fdr"] < alpha).any():
+                notes.append("methylglm's smallest p-values are too small; distrust a few sets that only just pass.")
             tables.append(table.reset_index().assign(analysis=label, collection=sets.label)[COLUMNS])
             report.methods(f"Gene sets were tested with {METHODS[test][0]}.", METHODS[test][1])
         report.methods(f"Sets of {min_size} to {max_size} measured genes came from {sets.source}.")

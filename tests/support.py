@@ -22,7 +22,7 @@ def golden(case, name, **options):
     """A table of a golden case, such as golden("csdm/synthetic/paper", "in_beta"). Synthetic ones are fixtures."""
     relative = f"golden/{case}/{name}.tsv.gz"
     path = ROOT / "tests" / relative if "/synthetic" in case else shared(relative)
-    return pd.read_csv(path, sep="\t", **{"index_col": 0, "float_precision": "round_trip", **options})
+    return pd.read_csv(path, sep="\t", **{"index_col": 0, **options})
 
 
 def quantity(table, name):

@@ -17,6 +17,7 @@ from methnb.errors import InputError
 
 FORMAT = 1
 CHUNK_BYTES = 2**24
+READ_THROUGH = 2**16  # bytes between wanted rows that are cheaper to read than to skip
 COUNT_ARRAYS = ("methylated", "coverage")
 
 
@@ -24,8 +25,8 @@ COUNT_ARRAYS = ("methylated", "coverage")
 class StoredRows:
     """An uncompressed Zarr array, chunked by rows.
 
-    Mapping its chunk files reads just the rows asked for, where Zarr reads whole chunks. It also makes a lost chunk an
-    error, where Zarr returns the fill value.
+    Seeking in its chunk files reads just the rows asked for, where Zarr reads whole chunks. It also makes a lost chunk
+    an error, where Zarr returns the fill value.
     """
 
     folder: Path
@@ -35,20 +36,29 @@ class StoredRows:
 
     def __getitem__(self, rows: slice | np.ndarray) -> np.ndarray:
         positions = np.arange(*rows.indices(self.shape[0])) if isinstance(rows, slice) else rows
-        chunks, within = np.divmod(positions, self.chunk_rows)
         result = np.empty((len(positions), self.shape[1]), self.dtype)
-        starts = np.flatnonzero(np.diff(chunks, prepend=-1))
+        steps, chunks = np.diff(positions, prepend=-1), positions // self.chunk_rows
+        far = steps * result.strides[0] > max(READ_THROUGH, result.strides[0])
+        starts = np.flatnonzero((steps <= 0) | far | (np.diff(chunks, prepend=-1) != 0))
         for start, stop in itertools.pairwise([*starts, len(positions)]):
-            np.take(self._chunk(chunks[start]), within[start:stop], axis=0, out=result[start:stop], mode="clip")
+            first, span = positions[start], positions[stop - 1] - positions[start] + 1
+            if span == stop - start:
+                self._read(first, result[start:stop])
+            else:
+                run = self._read(first, np.empty((span, self.shape[1]), self.dtype))
+                result[start:stop] = run[positions[start:stop] - first]
         return result
 
-    def _chunk(self, number: int) -> np.ndarray:
+    def _read(self, first: int, rows: np.ndarray) -> np.ndarray:
+        chunk, within = divmod(first, self.chunk_rows)
         try:
-            return np.memmap(
-                self.folder / "c" / str(number) / "0", self.dtype, "r", shape=(self.chunk_rows, self.shape[1])
-            )
-        except (OSError, ValueError) as error:
+            with (self.folder / f"c/{chunk}/0").open("rb") as file:
+                file.seek(within * rows.strides[0])
+                if file.readinto(rows.data) < rows.nbytes:
+                    raise OSError(f"chunk {chunk} is truncated")
+        except OSError as error:
             raise InputError(f"The store {self.folder.parent} is damaged or out of reach: {error}") from error
+        return rows
 
 
 def is_store(path: str | Path) -> bool:

@@ -28,7 +28,9 @@ def write_table(table: pd.DataFrame, path: str | Path) -> Path:
         flat = table.reset_index(allow_duplicates=True) if labelled else table.copy(deep=False)
         for position, dtype in enumerate(flat.dtypes):
             if not pd.api.types.is_numeric_dtype(dtype):
-                flat.isetitem(position, flat.iloc[:, position].map(_as_text, na_action="ignore"))
+                column = flat.iloc[:, position]
+                if any(_as_text(value) is not value for value in column.dropna().unique().tolist()):
+                    flat.isetitem(position, column.map(_as_text, na_action="ignore"))
         flat.rename(columns=_as_text).to_csv(partial, sep="\t" if ".tsv" in path.suffixes else ",", index=False)
     return path
 
@@ -42,7 +44,8 @@ def write_parquet_parts(parts: Iterable[pd.DataFrame], path: str | Path) -> None
             labels = [field.name for field in table.schema if pa.types.is_dictionary(field.type)]
             text = pa.dictionary(pa.int32(), pa.string())
             table = table.cast(pa.schema([(f.name, text if f.name in labels else f.type) for f in table.schema]))
-            options = {"use_dictionary": labels, "store_schema": False, "write_statistics": False}
+            options: dict[str, Any] = {"use_dictionary": labels, "store_schema": False, "write_statistics": False}
+            options["compression"] = {name: "snappy" if name in labels else "none" for name in table.column_names}
             writer = writer or stack.enter_context(parquet.ParquetWriter(partial, table.schema, **options))
             writer.write_table(table)
 

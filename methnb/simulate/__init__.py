@@ -10,6 +10,7 @@ __getattr__, __dir__, __all__ = exports(
         "csdm_sources": "blood_cohort bundled_moments cell_moments read_moments real_cohort",
         "example": "example_study",
         "genes": "gene_annotation",
+        "mixtures": "LEVELS draw_fractions known_mixtures",
         "profiles": "CELL_TYPES cell_profiles donor_sd draw_donors sorted_cells",
         "rrbs": "rrbs_study",
     },

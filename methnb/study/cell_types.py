@@ -213,8 +213,9 @@ def export_section(
 
     def tidy(result: CellTypeResult) -> pd.DataFrame:
         table = result.to_frame(categorical=True)
-        called = table[table["fdr"] < alpha].astype({"cpg": str}).sort_values(["fdr", "pvalue"], kind="stable")
-        hits.append(called.join(result.cpgs["n"].rename(index=str), on="cpg"))
+        called = table[table["fdr"] < alpha].sort_values(["fdr", "pvalue"], kind="stable")
+        rows = called["cpg"].cat.codes
+        hits.append(called.assign(cpg=result.cpgs.index[rows], n=result.cpgs["n"].to_numpy()[rows]))
         return table
 
     write_parquet_parts(map(tidy, every), report.out / "tables" / "csdm.parquet")

@@ -33,7 +33,8 @@ class Cohort:
 
     @property
     def simulated(self) -> bool:
-        return self.truth is not None
+        """The example, or files from `01_simulation`, whose sample sheet says so."""
+        return self.truth is not None or "simulated" in self.samples.columns
 
     def with_hidden_ids(self) -> "Cohort":
         """Number the samples, so that no later message or figure can name one."""
@@ -118,7 +119,7 @@ def add_fractions(
 ) -> Cohort:
     """Estimate the fractions unless they were given. An item of `merge` reads "Gran=Neu+Eos"."""
     method = choose("deconvolution algorithm", algorithm, deconv.METHODS)
-    reference = reference or ("blood_450k" if cohort.simulated else "")
+    reference = reference or ("" if cohort.truth is None else "blood_450k")
     if (cohort.fractions is None) != bool(reference):
         raise InputError(
             "Give either a reference that suits the tissue (such as blood_450k, blood_epic or a file) or ready "

@@ -75,7 +75,7 @@ def plan_analyses(
 
     `batches` are covariates that count as categories even if they are numbers. `subject` pairs repeated samples.
     """
-    if cohort.simulated and not phenotype:
+    if cohort.truth is not None and not phenotype:
         phenotype, control = "disease", control or "control"
         covariates = covariates or ([] if cell_covariates else ["age", "sex"])
     if not phenotype:

@@ -12,7 +12,7 @@ from methnb import csdm
 from methnb.core import CellTypeResult, merge_cell_types
 from methnb.core.ids import PROBE
 from methnb.core.variables import as_levels, find_column, level_key
-from methnb.errors import InputError, count, listing, unknown
+from methnb.errors import InputError, count, listing
 from methnb.plot import agreement
 from methnb.plot import cases as plots
 from methnb.preprocess._probes import listed_probes
@@ -219,16 +219,14 @@ def validated_section(
         report.text("No validated CpGs were given. List their ids, or name a file of them, as validated.")
         return
     tested = next(iter(results.values())).fdr
-    if cell_type not in tested:
-        raise unknown("cell type", cell_type, tested.columns)
     if len(absent := listed.difference(tested.index)):
         report.caution(
             f"{len(absent)} of {count(len(listed), 'validated CpG')} are not in the data: {listing(absent)}."
         )
     if not len(listed := listed.intersection(tested.index, sort=False)):
         return
-    strength = {title(n): (r.pvalue if r.log_null is None else r.log_null)[cell_type] for n, r in results.items()}
-    ranks = pd.DataFrame({name: values.rank()[listed] for name, values in strength.items()})
+    strength = {title(name): r.null_evidence if r.log_null is None else r.log_null for name, r in results.items()}
+    ranks = pd.DataFrame({name: values[cell_type].rank()[listed] for name, values in strength.items()})
     called = pd.DataFrame({name: made.loc[listed, cell_type] for name, made in calls(results, alpha).items()})
     table = pd.DataFrame({"called": called.sum(), "median rank": ranks.median()}).rename_axis("method")
     found = " to ".join(map(str, sorted({table["called"].min(), table["called"].max()})))

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
@@ -67,10 +68,11 @@ def load_case(
         raise InputError("Give either a GEO series or a file of betas: set the other to ''.")
     steps = preprocess.check_steps(steps)
     # Failed values are masked on reading, unless a step does so at its place in the order.
-    as_step = bool({"detection", "champ"} & set(steps)) and not Path(betas or "/none").is_dir()
+    as_step = bool({"detection", "champ"} & set(steps)) and not (betas and Path(betas).is_dir())
     if detection_p and not as_step:
         raise InputError("A file of detection p-values needs the preprocessing step 'detection'.")
-    threshold, simulated, table = None if as_step else detection_threshold, None, None
+    threshold: Any = None if as_step else detection_threshold
+    simulated, table = None, None
     if series:
         sheet = io.read_samples(samples) if samples else None
         _check_keys(geo.samples(series) if sheet is None else sheet, keys)
@@ -89,8 +91,10 @@ def load_case(
 
     pvalues = _detection_p(report, cohort, detection_p, table, betas) if as_step else None
     if steps := [step for step in steps if step != "detection" or pvalues is not None]:
-        options = {"detection_p": pvalues, "annotation": annotation, "detection_threshold": detection_threshold}
-        matrix = check_betas(preprocess.recipe(cohort.betas, steps, **options))
+        cleaned = preprocess.recipe(
+            cohort.betas, steps, detection_p=pvalues, annotation=annotation, detection_threshold=detection_threshold
+        )
+        matrix = check_betas(cleaned)
         cohort = replace(cohort, betas=matrix, notes=[*cohort.notes, *matrix.notes])
         report.methods(f"The betas went through {join(preprocess.STEPS[step] for step in steps)}.")
     report.methods(f"The analysis follows {published.PAPERS[paper].partition(',')[0]}.", published.PAPERS[paper])

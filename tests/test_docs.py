@@ -39,7 +39,8 @@ def test_commands_and_links_are_valid(name):
 
 
 @pytest.mark.parametrize(
-    "package", "io datasets deconv markers csdm dm preprocess enrich simulate evaluate study".split()
+    "package",
+    ["io", "datasets", "deconv", "markers", "csdm", "dm", "preprocess", "enrich", "simulate", "evaluate", "study"],
 )
 def test_every_public_name_loads(package):
     module = getattr(mn, package)

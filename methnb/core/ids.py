@@ -67,7 +67,7 @@ def match_ids(wanted: pd.Index, available: pd.Index) -> np.ndarray:
 
 
 def join_samples(ids: pd.Index, tables: Mapping[str, pd.DataFrame], notes: list[str]) -> list[pd.DataFrame]:
-    """Each table's rows for the samples that the data (`ids`) and all tables share, in the data's order and spelling."""
+    """Each table's rows for the samples that the data (`ids`) and all tables share, ordered and spelt as `ids`."""
     found = []
     for what, table in tables.items():
         if not isinstance(table, pd.DataFrame):

@@ -94,7 +94,7 @@ def _check_cell_types(fractions: pd.DataFrame, design: Design, notes: list[str])
         warn(
             notes,
             f"Cell type {str(fractions.columns[k])!r} is rare or nearly constant (mean {means[k]:.3f}, SD "
-            f"{spreads[k]:.3f}, zero in {zeros[k]:.0%} of samples): its tests have little power and rest on few samples.",
+            f"{spreads[k]:.3f}, zero in {zeros[k]:.0%} of samples): its tests are weak and rest on few samples.",
         )
 
 

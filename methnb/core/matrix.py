@@ -1,7 +1,7 @@
 """A labelled CpGs x samples matrix that is read a block at a time, from memory or from a store."""
 
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -73,7 +73,7 @@ class Matrix:
         return pd.DataFrame(part.piece(0, len(part)).read(), part.index, part.columns, copy=False)
 
 
-Betas = pd.DataFrame | Matrix
+Betas: TypeAlias = pd.DataFrame | Matrix
 
 
 def as_matrix(data: Betas, what: str = "betas") -> Matrix:

@@ -71,6 +71,11 @@ class CellTypeResult(Result):
         """The p-value, or else the probability of no effect: small is strong, whatever the method."""
         return self.pvalue if self.log_null is None else np.exp(self.log_null)
 
+    @property
+    def ranking(self) -> pd.DataFrame:
+        """Ordered as `null_evidence` is, but without the ties that underflow makes."""
+        return self.pvalue if self.log_null is None else self.log_null
+
     def calls(self, alpha: float = 0.05) -> pd.DataFrame:
         """True where `fdr` < alpha."""
         return self.fdr < check_level(alpha)

@@ -72,7 +72,7 @@ def _combine(method: str, results: Results, rule: Callable[[np.ndarray], np.ndar
     def aligned(table: pd.DataFrame) -> pd.DataFrame:
         return table if table.index.equals(cpgs) and table.columns.equals(types) else table.loc[cpgs, types]
 
-    tables = [aligned(member.pvalue if member.log_null is None else member.log_null) for member in members]
+    tables = [aligned(member.ranking) for member in members]
     pvalue = np.empty((len(types), len(cpgs))).T
     with np.errstate(divide="ignore"):
         for k in range(len(types)):

@@ -13,7 +13,7 @@ def _betas(name: str) -> pd.DataFrame:
 
 
 def blood_baseline() -> pd.DataFrame:
-    """Whole blood on the 450k array: 20,000 CpGs x 10 samples of GSE41169 (Horvath et al. 2012), quantile-normalised."""
+    """Whole blood, 450k array: 20,000 CpGs x 10 samples of GSE41169 (Horvath et al. 2012), quantile-normalised."""
     return _betas("blood_baseline")
 
 

@@ -37,7 +37,7 @@ def convert_betas(
     if isinstance(source, str | Path):
         blocks = beta_blocks(source, notes, scale=scale, detection_p=detection_p)
     else:
-        frames = [source] if isinstance(source, pd.DataFrame) else source
+        frames: Iterable[pd.DataFrame] = [source] if isinstance(source, pd.DataFrame) else source
         blocks = (Block(f.index.astype(str), f.columns.astype(str), f.to_numpy(), None) for f in frames)
     if (first := next(blocks, None)) is None:
         raise InputError("The source has no rows of values.")
@@ -83,7 +83,7 @@ def _collapsed(path: Path, group: Any, matrix: Matrix) -> Matrix:
 
 
 def convert_counts(paths: Paths, store: str | Path, **options: Any) -> list[str]:
-    """Write count files to a new store, holding one file at a time. `paths` and `options` are those of `read_counts`."""
+    """Write count files to a new store, holding one file at a time. `paths` and `options` are as in `read_counts`."""
     notes: list[str] = []
     files = sample_files(paths)
     with _new_store(store) as (path, group):

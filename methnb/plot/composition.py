@@ -54,7 +54,7 @@ def stacked(fractions: pd.DataFrame, groups: pd.Series, ax: Axes | None = None) 
 def fit_error(rmse: pd.Series, limit: float, ax: Axes | None = None) -> Axes:
     """A histogram of the samples' reconstruction errors, and the limit of a good fit."""
     ax = axes(ax)
-    ax.hist(rmse.dropna(), np.linspace(0, 1.15 * max(limit, rmse.max()), 60), color=GREY)
+    ax.hist(rmse.dropna(), bins=60, range=(0, 1.15 * max(limit, rmse.max())), color=GREY)
     ax.axvline(limit, color=ACCENT, ls="--")
     ax.set(xlabel="fit error (RMSE)", ylabel="samples")
     return ax

@@ -2,7 +2,7 @@
 
 import html
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import ipywidgets as widgets
 import matplotlib.pyplot as plt
@@ -15,8 +15,10 @@ from methnb.core import Betas, CellTypeResult, as_matrix
 from methnb.errors import InputError, count
 from methnb.plot import agreement, ewas
 from methnb.plot.style import STYLE, palette, panels, png
+from methnb.simulate.csdm import Source
+from methnb.simulate.csdm_scenarios import Scenario
 
-Part = Figure | pd.DataFrame | str
+Part: TypeAlias = Figure | pd.DataFrame | str
 
 
 def explorer(draw: Callable[..., Sequence[Part]], **controls: widgets.Widget) -> widgets.Widget:
@@ -97,17 +99,18 @@ def cpg(betas: Betas, fractions: pd.DataFrame, groups: pd.Series, suggestions: S
     )
 
 
-def simulation(scenario: str = "450k", *, rng: int = 0) -> widgets.Widget:
+def simulation(scenario: Scenario, source: Source, rng: int = 0) -> widgets.Widget:
     """The simulator's SNR and number of samples, against what CellDMC then finds."""
 
     def draw(SNR: int, samples: int) -> list[Part]:
-        study = simulate.csdm_study(scenario, snr=SNR, n_samples=samples, rng=rng)
+        study = simulate.csdm_study(scenario, source, snr=SNR, n_samples=samples, rng=rng)
         result = csdm.celldmc(study.betas, study.samples, study.fractions, **study.model)
         truth, calls, colours = study.truth != 0, result.calls(), palette(result.fdr.columns)
         affected = truth.columns[truth.any()][:4]
         figure, grid = panels(max(len(affected), 1), 4, height=2.6)
         for ax, cell in zip(grid, affected, strict=False):
-            ewas.volcano(result.effect[cell], result.pvalue[cell], calls[cell], ax, title=cell, colour=colours[cell])
+            columns = result.effect[cell], result.null_evidence[cell], calls[cell]
+            ewas.volcano(*columns, ax, title=cell, colour=colours[cell])
         table = pd.DataFrame({"planted": truth.sum(), "found": (calls & truth).sum(), "false": (calls & ~truth).sum()})
         return [f"Simulated data with SNR {SNR} and {samples} samples, tested by CellDMC at FDR 0.05.", figure, table.T]
 

@@ -25,7 +25,7 @@ def cell(value: Any) -> str:
     if isinstance(value, int | float | np.number):
         if np.isnan(value):
             return "–"
-        return f"{value:,.0f}" if 100 <= abs(value) < 1e9 else f"{value:.3g}"
+        return f"{value:,.0f}" if 100 <= abs(float(value)) < 1e9 else f"{value:.3g}"
     return "–" if value is None or value is pd.NA else str(value)
 
 

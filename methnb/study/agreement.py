@@ -18,7 +18,7 @@ def rank_correlations(results: Mapping[str, CellTypeResult]) -> dict[str, pd.Dat
     """For each cell type, Spearman's correlation between the results' evidence, on about `RANKED_CPGS` spread CpGs."""
     first = next(iter(results.values())).fdr
     rows = slice(None, None, max(len(first) // RANKED_CPGS, 1))
-    tables = {name: (r.pvalue if r.log_null is None else r.log_null).iloc[rows] for name, r in results.items()}
+    tables = {name: result.ranking.iloc[rows] for name, result in results.items()}
     return {
         cell: pd.DataFrame({name: table[cell] for name, table in tables.items()}).dropna().rank().corr()
         for cell in first.columns
@@ -41,8 +41,8 @@ def agreement_section(
     for ax, (cell, correlation) in zip(grid, correlations.items(), strict=True):
         plots.correlation_heatmap(correlation, ax, title=str(cell))
     caption = (
-        "Spearman correlation between the methods' rankings of the CpGs, in each cell type. The methods share one model "
-        "of the mean, so their agreement is not replication."
+        "Spearman correlation between the methods' rankings of the CpGs, in each cell type. The methods share one "
+        "model of the mean, so their agreement is not replication."
     )
     report.figure(figure, f"agreement{suffix}", caption)
     calls = {name: np.flatnonzero(result.calls(alpha).to_numpy()) for name, result in named.items()}

@@ -66,8 +66,8 @@ def bulk_section(report: Report, analysis: Analysis, alpha: float, probes: pd.Da
         columns = result.table["coefficient"], result.table["pvalue"], result.calls(alpha)
         ewas.volcano(*columns, ax, title=name, xlabel="effect on the M-value")
     caption = (
-        f"The bulk EWAS ({analysis.label}). Without true differences, the QQ plot follows the diagonal and λ is near 1. "
-        f"Coloured points in the volcano plots have FDR < {alpha:g}. Hits that vanish on adjustment follow composition."
+        f"The bulk EWAS ({analysis.label}). Without true differences, the QQ plot follows the diagonal and λ is near "
+        f"1. Coloured points in the volcanoes have FDR < {alpha:g}. Hits that vanish on adjustment follow composition."
     )
     report.figure(figure, f"bulk{analysis.suffix}", caption)
     top = table.nsmallest(10, "pvalue")[["difference", "coefficient", "se", "pvalue", "fdr", "n"]]

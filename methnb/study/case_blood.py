@@ -225,7 +225,7 @@ def validated_section(
         )
     if not len(listed := listed.intersection(tested.index, sort=False)):
         return
-    strength = {title(name): r.null_evidence if r.log_null is None else r.log_null for name, r in results.items()}
+    strength = {title(name): result.ranking for name, result in results.items()}
     ranks = pd.DataFrame({name: values[cell_type].rank()[listed] for name, values in strength.items()})
     called = pd.DataFrame({name: made.loc[listed, cell_type] for name, made in calls(results, alpha).items()})
     table = pd.DataFrame({"called": called.sum(), "median rank": ranks.median()}).rename_axis("method")

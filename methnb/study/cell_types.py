@@ -167,8 +167,7 @@ def _called_in_one_family(pvalues: pd.DataFrame, alpha: float) -> pd.Series:
 def _top_cpgs(
     report: Report, analysis: Analysis, result: CellTypeResult, alpha: float, probes: pd.DataFrame | None
 ) -> None:
-    strength = result.pvalue if result.log_null is None else result.log_null
-    best = pd.concat({cell: column.dropna().nsmallest(3) for cell, column in strength.items()}).sort_values()
+    best = pd.concat({cell: column.dropna().nsmallest(3) for cell, column in result.ranking.items()}).sort_values()
     pairs = [(cpg, cell) for cell, cpg in best.index]
     if not pairs:
         return

@@ -86,7 +86,9 @@ def load_cohort(
         f"Read {count(len(sheet), 'row')} from {names[1]}, with the ids in {sheet.index.name or 'the row names'}.",
         *matrix.notes,
     ]
-    return Cohort(matrix, sheet, f"Betas from {names[0]}, samples from {names[1]}.", fractions=given, steps=steps, notes=notes)
+    return Cohort(
+        matrix, sheet, f"Betas from {names[0]}, samples from {names[1]}.", fractions=given, steps=steps, notes=notes
+    )
 
 
 def _read(path: str, scale: str, detection_p: float, steps: Sequence[str], annotation: str) -> pd.DataFrame | Matrix:

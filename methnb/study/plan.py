@@ -122,10 +122,10 @@ def plan_analyses(
             _refuse_repeated_subjects(part)
         _check_model(overall, paired)
         usable = _without_absent_types(fractions.loc[part.index], overall, where, notes)
-        each_level = overall.case == ANY and not case
-        for level in (
-            sorted(set(overall.values) - {overall.control}, key=str.casefold) if each_level else [overall.case]
-        ):
+        cases = [overall.case]
+        if overall.case == ANY and not case:
+            cases = [level for level in sorted(set(overall.values), key=str.casefold) if level != overall.control]
+        for level in cases:
             chosen = {**model, "control": overall.control, "case": level}
             planned.append((where, part, usable, build_design(part, [], **chosen), chosen))
     return [

@@ -33,8 +33,8 @@ def power_section(report: Report, analysis: Analysis) -> None:
         + " Where a type has no calls, smaller effects are not ruled out."
     )
     caption = (
-        f"The smallest change in beta that the study detects ({analysis.label}), at the median residual SD of {sd:.3f}. "
-        "A change in one type becomes visible in bulk before it can be assigned to that type."
+        f"The smallest change in beta that the study detects ({analysis.label}), at the median residual SD of "
+        f"{sd:.3f}. A change in one type becomes visible in bulk before it can be assigned to that type."
     )
     report.table(table, f"detectable{analysis.suffix}", caption, rows=25)
     caption = "The detectable change in studies of other sizes, with fractions like these. Lower is better."

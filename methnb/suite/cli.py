@@ -18,6 +18,7 @@ from methnb.suite import catalogue, runner
 def main(arguments: Sequence[str] | None = None) -> int:
     """Exit with 0 on success, 1 if a notebook failed, 2 if the command was refused, and 130 if interrupted."""
     options = _parser().parse_args(arguments)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that a cancelled job cleans up too
     try:
         return options.command(options)
     except (InputError, OSError) as error:
@@ -113,7 +114,6 @@ def _lab(options: argparse.Namespace) -> int:
 def _convert(options: argparse.Namespace) -> int:
     from methnb.io import convert
 
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
     source, *others = options.sources
     if options.counts or others or Path(source).is_dir():
         notes = convert.convert_counts(options.sources if others else source, options.store)

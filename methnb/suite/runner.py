@@ -24,7 +24,8 @@ def check_destination(notebook: Notebook, out: Path) -> None:
     folder, index = out / notebook.name, out / "index.html"
     if out.exists() and not out.is_dir():
         raise InputError(f"{out} is a file. Give --out a folder.")
-    foreign = folder.exists() and (folder.is_file() or any(folder.iterdir())) and pages.read_record(folder) is None
+    held = {path.name for path in folder.glob("*")} - {"figures", "tables"}  # a run in JupyterLab leaves just these
+    foreign = folder.is_file() or (bool(held) and pages.read_record(folder) is None)
     if foreign or (index.exists() and pages.GENERATOR.encode() not in index.read_bytes()):
         raise InputError(f"{folder if foreign else index} exists and is not from `methnb run`. Choose another --out.")
 
@@ -71,7 +72,11 @@ def _execute(source: Path, target: Path, values: dict[str, Any], environment: Ma
 
         async def start_kernel(self, **options: Any) -> None:  # type: ignore[override]
             variables = {**os.environ, **environment, "METHNB_BATCH": "1", "PYTHONSAFEPATH": "1"}
-            quiet = [*options.pop("extra_arguments", []), "--log-level=ERROR", "--InteractiveShellApp.ignore_cwd=True"]
+            quiet = [
+                *options.pop("extra_arguments", []),
+                "--log-level=CRITICAL",
+                "--InteractiveShellApp.ignore_cwd=True",
+            ]
             await super().start_kernel(**options, env=variables, extra_arguments=quiet)
 
     logging.getLogger("papermill").setLevel(logging.CRITICAL)

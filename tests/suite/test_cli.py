@@ -1,4 +1,8 @@
 import json
+import signal
+import subprocess
+import sys
+import time
 
 import nbformat
 import papermill
@@ -89,3 +93,17 @@ def test_a_failure_keeps_the_good_report_and_the_others_go_on(tmp_path, capsys):
 def test_plain_papermill_also_refuses_a_wrong_name(tmp_path):
     with pytest.raises(papermill.PapermillExecutionError, match="Did you mean 'word'"):
         papermill.execute_notebook(notebook(tmp_path / "toy.ipynb"), None, {"wrod": "x"}, progress_bar=False)
+
+
+@pytest.mark.notebook
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
+def test_an_interrupt_stops_the_whole_run_and_leaves_nothing(tmp_path, stop):
+    slow = notebook(tmp_path / "slow.ipynb", "import time\nopen('started', 'w').close()\ntime.sleep(300)")
+    command = [sys.executable, "-m", "methnb", "run", slow, notebook(tmp_path / "next.ipynb", "1"), "--out", "out"]
+    with subprocess.Popen(command, cwd=tmp_path, stderr=subprocess.PIPE, text=True) as run:
+        while run.poll() is None and not (tmp_path / "started").exists():
+            time.sleep(0.1)
+        run.send_signal(stop)
+        message = run.communicate(timeout=120)[1]
+    assert (run.returncode, message) == (130, "methnb: interrupted; earlier results are unchanged.\n")
+    assert not list((tmp_path / "out").iterdir())

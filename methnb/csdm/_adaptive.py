@@ -18,7 +18,7 @@ from methnb.stats.tails import f_pvalue
 
 NOISE_CPGS = 2000
 FEW_CPGS = 400
-CAP = 4  # times the level: the largest probability of no effect in a call, lest sure calls pay for doubtful ones
+CAP = 6  # times the level: the largest probability of no effect in a call, lest sure calls pay for doubtful ones
 RULE = "mean probability of no effect among a cell type's calls, capped for each call"
 
 
@@ -46,7 +46,7 @@ def adaptive(
 
     - `patterns`: the estimated number of CpGs that change in each set of cell types, by direction;
     - `sharing`: cell types x cell types, the estimated number that change in both;
-    - `sample_weights`, `n_factors`, and `fraction_error`: "exact", or whether it was "measured" or "assumed".
+    - `sample_weights`, `n_factors`, and the `fraction_error` allowed for: "none", "measured" or "assumed".
 
     >>> import methnb as mn
     >>> betas, samples, fractions, _ = mn.simulate.example_study(2000)
@@ -56,7 +56,7 @@ def adaptive(
     """
     if max_factors is not None and not (isinstance(max_factors, int | np.integer) and max_factors >= 0):
         raise InputError(f"max_factors must be a whole number, 0 or more; got {max_factors!r}.")
-    model = {"phenotype": phenotype, "covariates": covariates, "cell_covariates": cell_covariates}
+    model: dict[str, Any] = {"phenotype": phenotype, "covariates": covariates, "cell_covariates": cell_covariates}
     inputs = cell_inputs(betas, samples, fractions, control=control, case=case, **model)
     inputs.design.require_one_contrast("adaptive")
     rows, tested = _some_rows(inputs.betas), inputs.tested[:, 0]
@@ -76,7 +76,7 @@ def adaptive(
     log_null, effect, se = (np.full(z.shape, np.nan) for _ in range(3))
     z, df = z[usable], df[usable]
     prior = learn_prior(z, df, whiten, _fraction_blur(rows, inputs, noise))
-    log_null[usable], effect[usable], se[usable] = walk(Posterior(prior), z, df, block_size=128)
+    log_null[usable], effect[usable], se[usable] = walk(Posterior(prior), z, df, block_size=192)
     weights = noise.scale**2
     return cell_result(
         "adaptive",

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from methnb.stats.mixture import Densities, fit_counts, monomials, thin
+from methnb.stats.mixture import Densities, fit_counts, thin
 
 # The kinds of component: no effect; one size in all members; a size of its own in each; too many members to list.
 NONE, EQUAL, FREE, MANY = range(4)
@@ -20,12 +20,15 @@ SMALLEST = 3.0  # of the lengths of Tθ; smaller effects cannot be told from non
 STEP, WIDTH = 1.5, 0.2  # the ratio of neighbouring sizes, and the relative SD within one
 NULL_VARIANCES = (1.0, 1.5, 3.0)  # of z: real noise has heavier tails than t
 INCLUSION = 0.35  # the chance that a cell type changes, in MANY
-PARSIMONY = 0.05  # log likelihood that each member of a pattern must earn at each CpG
+PARSIMONY = 0.03  # the log likelihood that each member of a pattern must earn at each CpG
+BLUR_PARSIMONY = 1.0  # more of it, times the share of the contrasts between types that blur takes
 STRENGTH = 5.0  # CpGs of each size that stay spread over all patterns
-GROUPS = 12  # groups with one size that are kept, beside the single types and all together
+GROUPS = (8, 48)  # groups with one size that are kept, beside the single types and all together
+UNLISTED = 0.02  # the share of CpGs whose group may be left out
 LISTED = 35  # subsets of one size are listed up to this number, which covers all of seven cell types
 SCREEN_CPGS, FIT_CPGS = 500, (2500, 20_000)
-EXACT_MARGIN = 0.02  # log likelihood at each CpG by which exact fractions must beat blurred ones
+LOST_SD = 0.5  # the relative error in what blur takes from an effect
+EXACT_MARGIN = 0.01  # log likelihood at each CpG by which exact fractions must beat blurred ones
 
 
 class View(NamedTuple):
@@ -55,6 +58,8 @@ class Prior(NamedTuple):
     view: View
     counts: np.ndarray  # CpGs in each component
     floor: np.ndarray  # the part of them that no CpG's own data put there
+    groups: np.ndarray  # all that were screened, G x K
+    in_group: np.ndarray  # screened CpGs in each
 
 
 def bulk_direction(whiten: np.ndarray) -> np.ndarray:
@@ -64,6 +69,18 @@ def bulk_direction(whiten: np.ndarray) -> np.ndarray:
 
 def _across(whiten: np.ndarray) -> np.ndarray:
     return np.eye(len(whiten)) - np.outer(bulk_direction(whiten), bulk_direction(whiten))
+
+
+def _views(whiten: np.ndarray, blur: np.ndarray) -> list[View]:
+    """Exact fractions; the measured blur, with a narrow and a wide margin; and a blur that the residuals hide."""
+    lost = whiten - whiten @ blur
+    name = "assumed" if np.allclose(blur, np.eye(len(blur))) else "measured"
+    return [
+        View("none", whiten, 0 * whiten, 0.03),
+        View(name, whiten, lost, 0.08),
+        View(name, whiten, lost, 0.2),
+        View("assumed", whiten, 0.3 * _across(whiten) @ whiten, 0.25),
+    ]
 
 
 def moments(parts: Components, view: View) -> tuple[np.ndarray, ...]:
@@ -78,7 +95,7 @@ def moments(parts: Components, view: View) -> tuple[np.ndarray, ...]:
     second, across, seen = covariance + mean[:, :, None] * mean[:, None, :], _across(whiten), whiten - view.lost
     specific = np.tensordot(second, whiten.T @ across @ whiten) / (len(eye) - 1)
     noise = np.where(parts.kind == NONE, parts.size, 1)[:, None, None] * eye
-    noise += view.lost @ second @ view.lost.T / 4 + view.stray**2 * specific[:, None, None] * across
+    noise += LOST_SD**2 * view.lost @ second @ view.lost.T + view.stray**2 * specific[:, None, None] * across
     cross = covariance @ seen.T
     return mean @ seen.T, seen @ cross + noise, mean, covariance, cross
 
@@ -90,37 +107,38 @@ def learn_prior(z: np.ndarray, df: np.ndarray, whiten: np.ndarray, blur: np.ndar
     sample that favours strong CpGs. Both samples follow the order of the bulk statistic, not that of the rows.
     """
     k, bulk, length = len(whiten), z @ bulk_direction(whiten), (z**2).sum(axis=1)
-    evidence, order = np.maximum(bulk**2, length - k - np.sqrt(2 * k)), np.argsort(bulk)
+    evidence, order = np.maximum(bulk**2, length - k - np.sqrt(2 * k)), np.argsort(bulk)  # about χ²₁ under the null
     clear = thin(np.ones(len(z)), order[evidence[order] > 12], SCREEN_CPGS)[0]
-    parts = _dictionary(_likely_groups(z[clear], df[clear], whiten), np.sqrt(length.max(initial=1)))
+    groups, in_group, chosen = _screen_groups(z[clear], df[clear], whiten)
+    parts = _dictionary(groups[chosen], np.sqrt(length.max(initial=1)))
 
-    views = [
-        View("exact", whiten, 0 * whiten, 0.03),
-        View("assumed", whiten, 0.3 * _across(whiten) @ whiten, 0.25),
-        View("measured", whiten, whiten - whiten @ blur, 0.2),
-    ]
-    scores = [_fit(parts, view, z[clear], df[clear], np.ones(len(clear)), 25)[1] for view in views]
+    views = _views(whiten, blur)
+    scores = [_fit(parts, view, z[clear], df[clear], np.ones(len(clear)), PARSIMONY, 25)[2] for view in views]
     scores[0] -= 2 + EXACT_MARGIN * len(clear)
     rows, stands_for = thin(np.clip(evidence / 9, 0.1, 1), order, int(np.clip(len(z) // 10, *FIT_CPGS)))
-    return _fit(parts, views[np.argmax(scores)], z[rows], df[rows], stands_for, 60)[0]
+    view = views[np.argmax(scores)]
+    parsimony = PARSIMONY + BLUR_PARSIMONY * np.trace(np.linalg.solve(whiten, view.lost)) / (k - 1)
+    counts, floor, _ = _fit(parts, view, z[rows], df[rows], stands_for, parsimony, 60)
+    return Prior(parts, view, counts, floor, groups, in_group)
 
 
 def _fit(
-    parts: Components, view: View, z: np.ndarray, df: np.ndarray, rows: np.ndarray, steps: int
-) -> tuple[Prior, float]:
-    """The fitted prior and its penalised log likelihood."""
-    densities, null = Densities.of(*moments(parts, view)[:2]), parts.kind == NONE
-    penalty = PARSIMONY * np.where(parts.kind == MANY, 1, np.count_nonzero(parts.members, axis=1))
-    likelihood, top = densities._replace(log_scale=densities.log_scale - penalty).evaluate(monomials(z), df)
+    parts: Components, view: View, z: np.ndarray, df: np.ndarray, rows: np.ndarray, parsimony: float, steps: int
+) -> tuple[np.ndarray, np.ndarray, float]:
+    """The counts and floor of `fit_counts`, and the penalised log likelihood. Each size is one family."""
+    null, (mean, covariance, *_) = parts.kind == NONE, moments(parts, view)
+    number = np.where(parts.kind == MANY, 2, np.count_nonzero(parts.members, axis=1))
+    penalty = np.where(null, 0, PARSIMONY + parsimony * (number - 1))
+    likelihood, top = Densities.of(mean, covariance, -penalty).evaluate(z, df)
     family = np.unique(np.where(null, -parts.size, parts.size), return_inverse=True)[1]
     start = np.where(null, parts.size**-6, 0.1 * parts.base / parts.base.sum())
     counts, floor = fit_counts(likelihood, rows, start * (rows.sum() + 1), parts.base, family, STRENGTH, steps)
-    return Prior(parts, view, counts, floor), rows @ (np.log(likelihood @ counts / counts.sum()) + top)
+    return counts, floor, rows @ (np.log(likelihood @ counts / counts.sum()) + top)
 
 
 def _subsets(k: int, sizes: list[int]) -> np.ndarray:
-    chosen = [subset for size in sizes for subset in itertools.combinations(range(k), size)]
-    return np.array([[int(j in subset) for j in range(k)] for subset in chosen], dtype=int).reshape(-1, k)
+    eye = np.eye(k, dtype=int)
+    return np.vstack([eye[np.array(list(itertools.combinations(range(k), size)))].sum(axis=1) for size in sizes])
 
 
 def _base(members: np.ndarray) -> np.ndarray:
@@ -129,19 +147,30 @@ def _base(members: np.ndarray) -> np.ndarray:
     return np.where(number == 1, 2, np.where(number == k, 0.3, 0.5 ** (number - 1) + 0.05)) / special.comb(k, number)
 
 
-def _likely_groups(z: np.ndarray, df: np.ndarray, whiten: np.ndarray) -> np.ndarray:
-    """Each single cell type, all together, and the other groups or opposed pairs that fit the most CpGs."""
+def group_likelihood(groups: np.ndarray, whiten: np.ndarray, z: np.ndarray, df: np.ndarray) -> np.ndarray:
+    """Rows x groups: how well one size in all members fits, at the best such size, relative to the best group."""
+    directions = groups @ whiten.T
+    along = z @ (directions / np.linalg.norm(directions, axis=1, keepdims=True)).T
+    misfit = np.log(((z**2).sum(axis=1) + df)[:, None] - along**2) * ((df[:, None] + len(whiten)) / 2)
+    misfit += PARSIMONY * np.count_nonzero(groups, axis=1)
+    return np.exp(np.maximum(misfit.min(axis=1, keepdims=True) - misfit, -600))
+
+
+def _screen_groups(z: np.ndarray, df: np.ndarray, whiten: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """All groups and opposed pairs, the CpGs that each holds, and which of them enter the mixture."""
     k, pairs = len(whiten), _subsets(len(whiten), [2])
     groups = _subsets(k, [size for size in range(1, k + 1) if special.comb(k, size) < 1000])
-    groups = np.vstack([groups, pairs * (3 - 2 * pairs.cumsum(axis=1))])
-    chosen, directions, base = np.isin(groups.sum(axis=1), (1, k)), groups @ whiten.T, _base(groups)
-    along = z @ (directions / np.linalg.norm(directions, axis=1, keepdims=True)).T
-    misfit = np.log1p(((z**2).sum(axis=1, keepdims=True) - along**2) / df[:, None]) * (df[:, None] + k) / 2
-    misfit += PARSIMONY * np.count_nonzero(groups, axis=1)
-    likelihood = np.exp(np.maximum(misfit.min(axis=1, keepdims=True) - misfit, -600))
+    groups = np.vstack([groups, pairs * (3 - 2 * pairs.cumsum(axis=1))])  # the second member as -1
+    chosen, base, likelihood = (
+        np.isin(groups.sum(axis=1), (1, k)),
+        _base(groups),
+        group_likelihood(groups, whiten, z, df),
+    )
     counts = fit_counts(likelihood, np.ones(len(z)), base, base, np.zeros(len(base), int), STRENGTH, 25)[0]
-    chosen[np.argsort(-np.where(chosen, 0, counts), kind="stable")[:GROUPS]] = True
-    return groups[chosen]
+    others = np.flatnonzero(~chosen)[np.argsort(-counts[~chosen], kind="stable")]
+    needed = (np.cumsum(counts[others][::-1]) > UNLISTED * counts.sum()).sum()
+    chosen[others[: np.clip(needed, *GROUPS)]] = True
+    return groups, counts, chosen
 
 
 def _dictionary(groups: np.ndarray, longest: float) -> Components:

@@ -4,42 +4,32 @@ from typing import NamedTuple
 
 import numpy as np
 
+DISCOUNT = 1.0
 FAMILY_FLOOR = 0.1  # rows that each family keeps, so that a lone strong row can still be explained
 
 
-def monomials(z: np.ndarray) -> np.ndarray:
-    """The products of all pairs of [1, z] for each row, so that many quadratic forms are one matrix product."""
-    padded = np.column_stack([np.ones(len(z)), z])
-    first, second = np.tril_indices(padded.shape[1])
-    return padded[:, first] * padded[:, second]
-
-
-def coefficients(forms: np.ndarray) -> np.ndarray:
-    """What `monomials` is multiplied by to give [1, z]' F [1, z], for symmetric F on the last two axes."""
-    first, second = np.tril_indices(forms.shape[-1])
-    return forms[..., first, second] * np.where(first == second, 1.0, 2.0)
-
-
 class Densities(NamedTuple):
-    """C densities in K dimensions."""
+    """C densities in K dimensions. Each squared distance is linear in the products of pairs of [1, z]."""
 
-    forms: np.ndarray  # C x monomials: the squared Mahalanobis distance
-    log_scale: np.ndarray  # C
-    dimensions: int
+    forms: np.ndarray  # C x pairs
+    pairs: tuple[np.ndarray, np.ndarray]
+    log_scale: np.ndarray
 
     @classmethod
-    def of(cls, mean: np.ndarray, covariance: np.ndarray) -> "Densities":
+    def of(cls, mean: np.ndarray, covariance: np.ndarray, log_weight: np.ndarray | float = 0.0) -> "Densities":
         k = mean.shape[1]
         centre = np.concatenate([-mean[:, :, None], np.broadcast_to(np.eye(k), covariance.shape)], axis=2)
-        forms = coefficients(centre.mT @ np.linalg.solve(covariance, centre))
-        return cls(forms, -0.5 * np.linalg.slogdet(covariance)[1], k)
+        first, second = np.tril_indices(k + 1)
+        forms = (centre.mT @ np.linalg.inv(covariance) @ centre)[:, first, second] * np.where(first == second, 1, 2)
+        return cls(forms, (first, second), log_weight - 0.5 * np.linalg.slogdet(covariance)[1])
 
-    def evaluate(self, terms: np.ndarray, df: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Rows x C likelihoods over each row's largest, and its log, from the rows' `monomials` and their df."""
-        values = (terms / df[:, None]) @ self.forms.T
+    def evaluate(self, z: np.ndarray, df: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Rows x C likelihoods over each row's largest, and the log of that largest, up to a constant."""
+        padded = np.column_stack([np.ones(len(z)), z]) / np.sqrt(df)[:, None]
+        values = (padded[:, self.pairs[0]] * padded[:, self.pairs[1]]) @ self.forms.T
         values += 1
         np.log(values, out=values)
-        values *= -0.5 * (df[:, None] + self.dimensions)
+        values *= -0.5 * (df[:, None] + z.shape[1])
         values += self.log_scale
         top = values.max(axis=1)
         values -= top[:, None]
@@ -74,7 +64,8 @@ def fit_counts(
 
     Row i of the likelihoods stands for `rows[i]` rows. The share of each `family` of components is free. Within a
     family, the shares have a Dirichlet prior worth `strength` rows, centred on `base`. This is EM with Nesterov's
-    momentum and a fixed number of steps, so that rounding cannot change when it stops.
+    momentum and a fixed number of steps, so that rounding cannot change when it stops. At the end each component gives
+    up to one row back to its family's prior, which matters where many components hold a few rows each.
     """
     base = base / np.bincount(family, base)[family]
     likelihood = np.maximum(likelihood, 1e-20, dtype=np.float32)  # halves the memory that each step reads
@@ -86,4 +77,6 @@ def fit_counts(
         floor = strength * base * total / (total + strength)
         previous, counts = counts, held * total / (total + strength) + floor
         ahead = counts * np.clip(counts / previous, 0.5, 2) ** (step / (step + 3))
-    return counts, floor
+    taken = np.minimum(counts - floor, DISCOUNT)
+    spread = base * np.bincount(family, taken)[family]
+    return counts - taken + spread, floor + spread

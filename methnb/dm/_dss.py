@@ -67,7 +67,7 @@ def dss(
     means, se, reads = walk(test, *data, keep, phi, overlap=reach, label="DSS 3/3")
 
     status = np.where(np.isnan(se), np.where(keep, np.int8(NO_READS), np.int8(FEW_NEARBY)), np.int8(TESTED))
-    if borrowed := np.count_nonzero((reads.min(axis=1) == 0) & (status == TESTED)):
+    if borrowed := int(np.sum((reads.min(axis=1) == 0) & (status == TESTED))):
         warn(inputs.notes, f"At {count(borrowed, 'tested site')} a group has no reads: smoothed DSS used neighbours.")
     statistic = (means[:, 1] - means[:, 0]) / se
     columns = {"statistic": statistic, "pvalue": 2 * special.ndtr(-np.abs(statistic)), "means": means, "se": se}

@@ -75,16 +75,16 @@ def _fit(
 
 @kernel
 def _best_theta(counts: np.ndarray, site: int, bounds: np.ndarray, first: float, second: float) -> float:
-    """The root of the score in θ, by Newton's method within a bracket. The limits are tried first."""
+    """The root of the score in θ, by Newton's method within a bracket. The upper limit is rare, so tried late."""
     theta, low, high = MIN_THETA, MIN_THETA, MAX_THETA
     for trial in range(100):
         _, score, _, _, slope = derivatives(counts, site, bounds[0], bounds[1], first, theta, 3)
         _, other, _, _, other_slope = derivatives(counts, site, bounds[1], bounds[2], second, theta, 3)
         score, slope = score + other, slope + other_slope
-        if (trial == 0 and score <= 1e-7) or (trial == 1 and score >= 0):
+        if (trial == 0 and score <= 1e-7) or (theta == MAX_THETA and score >= 0):
             break
-        if trial < 2:
-            theta = MAX_THETA if trial == 0 else 0.05
+        if trial == 0:
+            theta = 0.05
             continue
         low, high = (theta, high) if score > 0 else (low, theta)
         # The score falls about as fast as 1/(θ + 0.03)², and is nearly straight once that is taken out.
@@ -92,6 +92,8 @@ def _best_theta(counts: np.ndarray, site: int, bounds: np.ndarray, first: float,
         if abs(proposal - theta) < 1e-4 * theta:
             return proposal
         theta = proposal if low < proposal < high else np.sqrt(low * high)
+        if trial == 4 and high == MAX_THETA:
+            theta = MAX_THETA
     return theta
 
 

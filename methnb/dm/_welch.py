@@ -49,7 +49,7 @@ def welch(
     matrix = inputs.betas.select(columns=np.flatnonzero(members.any(axis=0)))
     if subject:
         (sheet,) = join_samples(matrix.columns, {"sample sheet": samples}, [])
-        model = {"phenotype": phenotype, "control": design.control, "subject": subject}
+        model: dict[str, Any] = {"phenotype": phenotype, "control": design.control, "subject": subject}
         result = linear_test("welch", matrix, sheet, shrink=False, adjust=adjust, **model)
         result.notes[:] = dict.fromkeys([*notes, *result.notes])
         return result

@@ -23,6 +23,7 @@ Methods = Mapping[str, dm.Method]
 SIZES = {"full": None, "top 100": 100, "top 10": 10}
 MODEL = {"phenotype": "group", "control": "control"}
 RECOMMENDED = ("limma", "dss", "methylkit")
+KEPT = 10_000  # sites of each signature whose values a run keeps
 ENOUGH = 3  # real data sets on each platform, for a conclusion
 
 
@@ -35,6 +36,7 @@ class ContrastRun:
     scores: pd.DataFrame  # one row for each method and size
     signatures: dict[str, pd.DataFrame]  # each method's rows of its result, best first
     best: tuple[str, HScore]  # the full signature with the highest score
+    values: pd.DataFrame  # betas or ratios at the leading sites of the signatures
     notes: list[str]
 
 
@@ -104,7 +106,10 @@ def run_contrast(
     best = max(signatures, key=lambda name: np.nan_to_num(scored[name, "full"].score, nan=-1))
     facts = {"platform": contrast.platform, "source": contrast.source, "simulated": contrast.simulated}
     facts |= {"controls": (groups == "control").sum(), "cases": (groups == "case").sum(), "sites": len(data)}
-    return ContrastRun(contrast.name, facts, pd.DataFrame(rows), signatures, (best, scored[best, "full"]), notes)
+    leading = pd.concat([table[:KEPT] for table in signatures.values()]).index.unique()
+    values = data.ratios(leading) if isinstance(data, Counts) else data.frame(leading)
+    winner = best, scored[best, "full"]
+    return ContrastRun(contrast.name, facts, pd.DataFrame(rows), signatures, winner, values, notes)
 
 
 def _smooth_unfiltered(method: dm.Method, unfiltered: Any, counts: Counts, samples: pd.DataFrame, **model: Any) -> Any:

@@ -7,7 +7,7 @@ from typing import Any
 
 import pandas as pd
 
-from methnb import datasets, io
+from methnb import datasets, io, preprocess
 from methnb.core import Betas, join_samples
 from methnb.core.counts import Counts
 from methnb.core.variables import find_column, level_key
@@ -16,18 +16,18 @@ from methnb.io.counts import read_count_tables, sample_files
 from methnb.io.store import is_store
 from methnb.simulate.rrbs import rrbs_study
 
-SOURCES = ("betas", "geo", "counts", "table", "example")
+SOURCES = ("betas", "idats", "geo", "counts", "table", "example")
 COVERAGE = ("min_coverage", "max_coverage")
 KEYS: tuple[str, ...] = (*SOURCES, *COVERAGE, "name", "platform", "samples", "phenotype", "control", "case")
-KEYS += ("total", "file", "link", "published")
+KEYS += ("total", "file", "link", "manifest", "preprocess", "annotation", "published")
 PLATFORMS = ("array", "wgbs", "rrbs", "sequencing")
 
 QUICK: list[dict[str, Any]] = [
-    {"name": "cortex: adult against prenatal", "example": "cortex", "control": "prenatal", "case": "adult"},
-    {"name": "cortex: young against prenatal", "example": "cortex", "control": "prenatal", "case": "young"},
-    {"name": "cortex: adult against young", "example": "cortex", "control": "young", "case": "adult"},
-    {"name": "simulated human RRBS", "example": "human", "platform": "rrbs", "control": "control", "case": "case"},
-    {"name": "simulated mouse RRBS", "example": "mouse", "platform": "rrbs", "control": "control", "case": "case"},
+    {"name": "Adult against young cortex", "example": "cortex", "control": "young", "case": "adult"},
+    {"name": "Adult against prenatal cortex", "example": "cortex", "control": "prenatal", "case": "adult"},
+    {"name": "Young against prenatal cortex", "example": "cortex", "control": "prenatal", "case": "young"},
+    {"name": "Simulated human RRBS", "example": "human", "platform": "rrbs", "control": "control", "case": "case"},
+    {"name": "Simulated mouse RRBS", "example": "mouse", "platform": "rrbs", "control": "control", "case": "case"},
 ]
 
 
@@ -70,12 +70,19 @@ def load_contrast(spec: Mapping[str, Any], folder: str | Path = "", *, rng: int 
 
     data: Any
     kind = next(key for key in SOURCES if key in spec)
-    sheet, notes = None, list[str]()
+    sheet, notes, quality = None, list[str](), dict[str, Any]()
     if kind == "example":
         example = choose("example", spec[kind], {"cortex": None, "human": rrbs_study, "mouse": rrbs_study})
         data, sheet, *_ = example(spec[kind], n_sites=3000, rng=rng) if example else datasets.cortex()
     elif kind == "geo":
         data, sheet, *_ = datasets.geo.load(spec[kind], file=spec.get("file"), link=spec.get("link"))
+    elif kind == "idats":
+        arrays = io.read_idats(
+            path(kind),
+            manifest=path("manifest") if "manifest" in spec else "",
+            method="raw" if "preprocess" in spec else "noob",
+        )
+        data, quality = arrays.betas, {name: getattr(arrays, name) for name in ("detection_p", "beads", "annotation")}
     elif is_store(path(kind)):
         data = io.open_store(path(kind))
     elif kind == "betas":
@@ -85,6 +92,8 @@ def load_contrast(spec: Mapping[str, Any], folder: str | Path = "", *, rng: int 
     else:
         beside = path("samples") if "samples" in spec else None  # the sheet may lie among the files
         data = io.read_counts({sample: file for sample, file in sample_files(path(kind)).items() if file != beside})
+    if "preprocess" in spec:
+        data = preprocess.recipe(data, spec["preprocess"], rng=rng, **{"annotation": spec.get("annotation"), **quality})
     if "samples" in spec:
         sheet = io.read_samples(path("samples"), ids=data.columns)
     if sheet is not None:

@@ -1,4 +1,4 @@
-"""Sentences on the results of the Hobotnica benchmark."""
+"""Sentences and a table on the results of the Hobotnica benchmark."""
 
 from collections.abc import Iterable
 
@@ -26,17 +26,24 @@ def contrast_finding(run: ContrastRun) -> str:
         return f"{run.name}: no signature can be scored (the longest has {count(full['sites'].max(), 'site')})."
     tied = full.loc[full["score"].round(3) == round(best.score, 3), "method"]
     leader = "every method" if len(tied) == len(full) > 1 else join(tied) if len(tied) < 4 else f"{len(tied)} methods"
-    text = (
-        f"{run.name}: signatures hold {full['sites'].min():,} to {full['sites'].max():,} sites; the best H is "
-        f"{best.score:.3f} ({leader})"
-    )
+    lengths = " to ".join(f"{length:,}" for length in sorted({full["sites"].min(), full["sites"].max()}))
+    text = f"{run.name}: signatures hold {lengths} sites; the best H is {best.score:.3f} ({leader})"
     text += f", with p = {best.pvalue:.2g} against random sites" if pd.notna(best.pvalue) else ""
+    text += ", which separate the groups as well" if best.score > 0.9 and best.pvalue > 0.5 else ""
     permuted = run.scores.dropna(subset="permuted_pvalue")
     checks = [
         f"{p:.2g} for {method}{' (the least possible)' * (p == least)}"
         for method, p, least in permuted[["method", "permuted_pvalue", "smallest_pvalue"]].itertuples(index=False)
     ]
     return f"{text}. Selecting again under permuted labels, p is {join(checks)}." if checks else f"{text}."
+
+
+def score_table(run: ContrastRun) -> pd.DataFrame:
+    """One row a method: its full signature, and the p-value with reselection of its top 100."""
+    full, top = (run.scores[run.scores["size"] == size].set_index("method") for size in ("full", "top 100"))
+    columns = {"sites": full["sites"], "H": full["score"], "p, random sites": full["pvalue"]}
+    columns |= {"p, permuted labels": top["permuted_pvalue"], "why no score": full["reason"].replace("", None)}
+    return pd.DataFrame(columns).dropna(axis=1, how="all")
 
 
 def simulation_finding(metrics: pd.DataFrame) -> str:
@@ -57,7 +64,9 @@ def null_finding(rates: pd.DataFrame) -> str:
     worst = rates.max(axis=1).idxmax()
     shown = [method for method in rates.index if method in (*RECOMMENDED, worst)]
     spans = [f"{rates.loc[method].min():.1%} to {rates.loc[method].max():.1%} for {method}" for method in shown]
-    return f"The share of simulated null sites with p < 0.05 is {join(spans)}."
+    text = f"The share of simulated null sites with p < 0.05 is {join(spans)}."
+    liberal = [method for method in shown if method in RECOMMENDED and rates.loc[method].max() > 0.07]
+    return text + "".join(f" {name} is too liberal at {rates.loc[name].idxmax()}." for name in liberal)
 
 
 def citations(methods: Iterable[str]) -> list[str]:

@@ -5,7 +5,7 @@ import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -18,7 +18,7 @@ from methnb.core.variables import as_levels
 from methnb.dm import signature as select
 from methnb.errors import InputError, count, warn
 
-Values = Betas | Counts
+Values: TypeAlias = Betas | Counts
 POOL_VALUES = 2**26  # of larger data, random signatures come from a random part of this size
 WORK_VALUES = 2**16  # gathered at once, to stay in cache
 DRAWS = 50  # signatures that share a random stream
@@ -104,7 +104,7 @@ def score_signatures(
         results[name] = HScore(
             method="hobotnica",
             score=score,
-            pvalue=(1 + np.count_nonzero(null >= score)) / (1 + len(null)) if len(null) else np.nan,
+            pvalue=_pvalue(score, null),
             size=size,
             null=null,
             distances=pd.DataFrame(distances + distances.T, labels.index, labels.index),
@@ -122,19 +122,21 @@ def hobotnica_permuted(
     method: Callable[..., SiteResult],
     n_permutations: int = 199,
     *,
+    size: int | None = None,
     rng: int | np.random.Generator = 0,
     **rule: Any,
 ) -> HScore:
     """Score a method's signature of two groups, with a p-value that repeats the selection under permuted labels.
 
-    `method` is called as those of `mn.dm.METHODS`, and `rule` goes to `mn.dm.signature`. A permutation counts against
-    the signature if its own signature separates its own labels as well; one that selects nothing does not. Groups too
-    small for `n_permutations` get every distinct split once. `details["smallest_pvalue"]` is the least that p can be.
-    Samples must be exchangeable, so not paired.
+    `method` is called as those of `mn.dm.METHODS`; `size` and `rule` go to `mn.dm.signature`. A permutation counts
+    against the signature if its own signature separates its own labels better. In small groups many reach H = 1, so one
+    with an equal score counts if it selects as many sites before the cut to `size`. Groups too small for
+    `n_permutations` get every distinct split once. `details["smallest_pvalue"]` is the least that p can be. Samples
+    must be exchangeable, so not paired.
 
     >>> import methnb as mn
     >>> counts, samples, _ = mn.simulate.rrbs_study(n_sites=300, difference=0.3)
-    >>> hobotnica_permuted(counts, samples["group"], mn.dm.dss, 9, size=10).pvalue
+    >>> hobotnica_permuted(counts, samples["group"], mn.dm.dss, 9, size=100).pvalue
     0.1
     """
     notes: list[str] = []
@@ -142,28 +144,31 @@ def hobotnica_permuted(
     codes, levels = pd.factorize(labels)
     if len(levels) != 2 or n_permutations < 1:
         raise InputError(f"This needs two groups and a permutation or more; got {len(levels)} and {n_permutations}.")
-    size, mirrored = len(codes), 2 * int(codes.sum()) == len(codes)  # swapping equal groups changes nothing
-    if math.comb(size, codes.sum()) // (1 + mirrored) - 1 <= n_permutations:
-        splits = (np.isin(np.arange(size), cases) for cases in itertools.combinations(range(size), codes.sum()))
+    n, mirrored = len(codes), 2 * int(codes.sum()) == len(codes)  # swapping equal groups changes nothing
+    if math.comb(n, codes.sum()) // (1 + mirrored) - 1 <= n_permutations:
+        splits = (np.isin(np.arange(n), cases) for cases in itertools.combinations(range(n), codes.sum()))
         others = [split for split in splits if (split != codes).any() and not (mirrored and split[0])]
     else:
         others = list(np.random.default_rng(rng).permuted(np.tile(codes, (n_permutations, 1)), axis=1))
-    score = partial(_select_and_score, values, labels.index, method, rule)
-    observed = score(codes)
-    null = np.array([result.score for result in run_tasks(score, others, label="Permuting")])
+    score = partial(_select_and_score, values, labels.index, method, size, rule)
+    observed, selected = score(codes)
+    null, lengths = (
+        np.array([(h.score, length) for h, length in run_tasks(score, others, label="Permuting")]).reshape(-1, 2).T
+    )
+    beaten = (null == observed.score) & (lengths < selected)
     smallest = 1 / (1 + len(null))
     if smallest > 0.05 and len(null) < n_permutations:
         warn(notes, f"With groups this small, no permutation p-value can be below {smallest:.2g}.")
     return HScore(
         method="hobotnica with reselection",
         score=observed.score,
-        pvalue=np.nan if observed.reason else (1 + np.count_nonzero(null >= observed.score)) / (1 + len(null)),
+        pvalue=_pvalue(observed.score, np.where(beaten, np.nan, null)),
         size=observed.size,
         null=null,
         distances=observed.distances,
         groups=labels,
         reason=observed.reason,
-        parameters={"n_permutations": n_permutations, **rule},
+        parameters={"n_permutations": n_permutations, "size": size, **rule},
         details={"smallest_pvalue": smallest},
         notes=notes,
     )
@@ -180,9 +185,16 @@ def scores_by_precision(
     return pd.Series(scores, name="score").rename_axis("precision")
 
 
-def _select_and_score(values: Values, ids: pd.Index, method: Any, rule: dict[str, Any], codes: np.ndarray) -> HScore:
+def _pvalue(score: float, null: np.ndarray) -> float:
+    return (1 + int(np.count_nonzero(null >= score))) / (1 + len(null)) if len(null) and score >= 0 else np.nan
+
+
+def _select_and_score(
+    values: Values, ids: pd.Index, method: Any, size: int | None, rule: dict[str, Any], codes: np.ndarray
+) -> tuple[HScore, int]:
     sheet = pd.DataFrame({"group": codes.astype(int)}, ids)
-    return hobotnica(values, sheet["group"], select(method(values, sheet, phenotype="group"), **rule), 0)
+    sites = select(method(values, sheet, phenotype="group"), **rule)
+    return hobotnica(values, sheet["group"], sites[:size], 0), len(sites)
 
 
 def _labels(data: Any, groups: pd.Series, notes: list[str]) -> pd.Series:
@@ -239,7 +251,7 @@ def _squared_distances(pool: tuple[Any, Any], rows: np.ndarray, sizes: Sequence[
                 common += seen.mT @ seen
         if observed is None:
             lengths = np.diagonal(gram, axis1=1, axis2=2)
-            squares, scale = lengths[:, first] + lengths[:, second], 1.0 if stop else np.nan
+            squares, scale = lengths[:, first] + lengths[:, second], np.full(1, 1.0 if stop else np.nan)
         else:
             shared = common[:, first, second]
             squares, scale = own[:, first, second] + own[:, second, first], stop / np.where(shared, shared, np.nan)

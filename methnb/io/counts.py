@@ -174,13 +174,16 @@ def _first_row(path: Path) -> tuple[int, list[str]]:
     with open_text(path) as stream:
         for skip, line in enumerate(itertools.islice(iter(lambda: stream.readline(2**16), ""), 1000)):
             fields = [field.strip('"') for field in line.split()]
-            if not line.startswith("#") and sum(bool(NUMBER.fullmatch(field)) for field in fields[1:]) >= 3:
+            if (
+                not line.startswith(("#", "track ", "track\t"))
+                and sum(bool(NUMBER.fullmatch(field)) for field in fields[1:]) >= 2
+            ):
                 return skip, fields
     raise InputError(f"{path.name} has no rows of counts, separated by tabs or spaces. Is it empty, or another file?")
 
 
 def _recognise(path: Path, fields: list[str]) -> str:
-    strand = next((i for i, field in enumerate(fields) if i and field in ("+", "-", ".", "F", "R", "*")), None)
+    strand = next((i for i in (5, 3, 2) if i < len(fields) and fields[i] in ("+", "-", ".", "F", "R", "*")), None)
     shapes = {(7, 2): "cytosine_report", (7, 3): "methylkit", (12, 2): "methratio", (11, 5): "bedmethyl"}
     shapes |= {(14, 5): "modbam2bed", (16, 5): "modbam2bed", (18, 5): "modkit"}
     if len(fields) == 6 and strand is None:
@@ -209,14 +212,16 @@ def _read_rows(path: Path, layout: Format, skip: int, width: int) -> pd.DataFram
     gaps, parts = dict.fromkeys(numbers, MISSING), []
     try:
         with open_text(path) as stream:
-            for rows in pd.read_csv(
-                stream, skiprows=skip, dtype=types | unused, na_values=gaps, chunksize=CHUNK, **options
-            ):
+            for _ in range(skip):
+                stream.readline()
+            for rows in pd.read_csv(stream, dtype=types | unused, na_values=gaps, chunksize=CHUNK, **options):
                 parts.append(_convert(rows, layout, text))
     except InputError:
         raise
     except (ValueError, KeyError) as error:
-        raise InputError(f"{path.name} is not {layout.title} throughout; it may be truncated: {error}") from error
+        raise InputError(
+            f"{path.name} is not {layout.title} throughout; it may be truncated or edited: {error}"
+        ) from error
     joined = {
         name: pd.api.types.union_categoricals([part.pop(name) for part in parts]) for name in text.keys() - {"reverse"}
     }

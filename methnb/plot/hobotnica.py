@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
 from methnb.evaluate.h_score import HScore
-from methnb.plot.style import ACCENT, GREY, axes, palette, panels, say_empty
+from methnb.plot.style import ACCENT, GREY, palette, panels, say_empty
 
 METRICS = {
     "recall": "Recall",
@@ -42,12 +42,12 @@ def separation(result: HScore) -> Figure:
     values, vectors = np.linalg.eigh(-centring @ distances**2 @ centring / 2)
     points = vectors[:, :-3:-1] * np.sqrt(np.maximum(values[:-3:-1], 0))
     for group, colour in colours.items():
-        plane.scatter(*points[groups == group].T, color=colour, s=16, label=group)
+        plane.scatter(points[groups == group, 0], points[groups == group, 1], color=colour, s=16, label=group)
     plane.set(title="Classical scaling", xlabel="first axis", ylabel="second axis")
     plane.legend()
 
     if len(scores := result.null[~np.isnan(result.null)]):
-        null.hist(scores, np.linspace(min(scores.min(), result.score, 0.45), 1, 45), color=GREY)
+        null.hist(scores, bins=45, range=(min(scores.min(), result.score, 0.45), 1), color=GREY)
         null.axvline(result.score, color=ACCENT)
         null.set(title=f"H = {result.score:.3f}, p = {result.pvalue:.2g}", xlabel="H", ylabel="random signatures")
     else:
@@ -57,7 +57,7 @@ def separation(result: HScore) -> Figure:
 
 def score_bars(scores: pd.DataFrame, ax: Axes | None = None) -> Axes:
     """H of one contrast by method and size, with each signature's length on its bar."""
-    ax, methods = axes(ax), scores["method"].unique()
+    ax, methods = ax or panels(1, height=2.8)[1][0], scores["method"].unique()
     for k, (size, part) in enumerate(scores.groupby("size", sort=False)):
         bars = ax.bar(
             np.arange(len(methods)) + 0.28 * (k - 1), part["score"].fillna(0), 0.27, color=SHADES[k], label=size
@@ -131,7 +131,7 @@ def platforms(summary: pd.DataFrame) -> Figure:
 
 
 def _boxes(ax: Axes, table: pd.DataFrame, x: str, hue: str, y: str, colours: dict[Any, str]) -> None:
-    """Points side by side by hue, with a box behind those of five values or more."""
+    """Points side by side by hue, with a box behind those of three values or more."""
     levels, width = list(table[x].unique()), 0.8 / max(len(colours), 2)
     if table[y].isna().all():
         say_empty(ax, "Nothing to score")
@@ -139,10 +139,10 @@ def _boxes(ax: Axes, table: pd.DataFrame, x: str, hue: str, y: str, colours: dic
     ax.set_xlim(-0.5, len(levels) - 0.5)
     for (level, key), values in table.dropna(subset=y).groupby([x, hue], sort=False)[y]:
         at, colour = levels.index(level) + width * (list(colours).index(key) - (len(colours) - 1) / 2), colours[key]
-        if len(values) >= 5:
+        if len(values) >= 3:
             low, middle, high = values.quantile([0.25, 0.5, 0.75])
             ax.bar(at, high - low, 0.9 * width, low, color=colour, alpha=0.35).patches[0].sticky_edges.y.clear()
-            ax.hlines(middle, at - 0.45 * width, at + 0.45 * width, color="black", linewidth=1)
+            ax.plot([at - 0.4 * width, at + 0.4 * width], [middle, middle], color=colour, linewidth=1.5)
         ax.plot(
             at + width * np.linspace(-0.2, 0.2, len(values)),
             values,

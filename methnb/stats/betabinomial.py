@@ -5,6 +5,7 @@ With mean μ and θ = φ/(1 - φ) for dispersion φ, x methylated reads of N hav
 counts sorted the cost follows the largest depth and not the total. θ = 0 is the binomial.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -28,7 +29,7 @@ def tally(x: np.ndarray, n: np.ndarray, pattern: np.ndarray) -> tuple[np.ndarray
 @kernel
 def log_likelihood(counts: np.ndarray, site: int, start: int, stop: int, mu: float, theta: float) -> float:
     """Of the samples from `start` to `stop` in a tally. Terms are multiplied, and logged only before they overflow."""
-    result = 0.0
+    result, ratio = 0.0, 1.0
     for side in range(3):
         base = mu if side == 0 else 1 - mu if side == 1 else 1.0
         total, carried, running, product, k = 0.0, 0.0, 1.0, 1.0, 0
@@ -42,9 +43,8 @@ def log_likelihood(counts: np.ndarray, site: int, start: int, stop: int, mu: flo
             product *= running
             if not 1e-100 < product < 1e100:
                 total, product = total + np.log(product), 1.0
-        total += np.log(product)
-        result += total if side < 2 else -total
-    return result
+        result, ratio = (result + total, ratio * product) if side < 2 else (result - total, ratio / product)
+    return result + np.log(ratio)
 
 
 @kernel
@@ -119,8 +119,8 @@ def _maximise(
             for a in range(d + 1):
                 trial[a] = parameters[site, a] + size * step[a]
             trial[d] = min(max(trial[d], low), high)
-            scale = np.exp(trial[d])
-            theta, value = max(scale - OFFSET, 0.0), 0.0
+            scale = math.exp(trial[d])
+            theta, value = np.maximum(scale - OFFSET, 0.0), 0.0
             for p in range(patterns):
                 value += log_likelihood(counts, site, bounds[p], bounds[p + 1], _mean(basis, p, trial), theta)
             if not value > best:

@@ -31,11 +31,13 @@ def methylresolver(
     starts. The diagnostics add `alpha`, `intercept`, `raw_sum`, the `correlation` of sample and reconstruction, and
     `trimmed_rmse` and `trimmed_correlation` on the CpGs of the trimmed fit.
 
+    That choice of alpha counts the outliers too, so give one low `alpha` where many are expected.
+
     >>> import methnb as mn
     >>> reference = mn.datasets.reference("blood_450k")
     >>> mixture = (0.7 * reference["Neu"] + 0.3 * reference["NK"]).to_frame("a")
     >>> mixture.iloc[::5] = 0.99
-    >>> print(methylresolver(mixture, reference).fractions.loc["a", "Neu"].round(6))
+    >>> print(methylresolver(mixture, reference, alpha=0.75).fractions.loc["a", "Neu"].round(6))
     0.7
     """
     alphas = np.sort(grid("alpha", alpha, np.nextafter(0.5, 0), 1))

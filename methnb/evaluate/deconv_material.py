@@ -145,7 +145,8 @@ def load_material(
         )
     parts = {"Sorted cells": cells, "mixtures": mixtures, "extra cells": extra, "450k cells": older, "matched": matched}
     source = "; ".join(f"{what}: {Path(pair[0]).name}" for what, pair in parts.items() if pair[0]) + "."
-    papers = cells[0].upper() == mixtures[0].upper() == "GSE110554" and extra[0].upper() in ("", "GSE122126")
+    series = [(cells, "GSE110554"), (mixtures, "GSE110554"), (extra, "GSE122126"), (matched, "GSE111165")]
+    papers = all(pair[0].upper() in ("", accession) for pair, accession in series)
     material = Material(source, {BASIC: basic}, betas, truth, papers=papers)
     if older[0]:
         material.libraries[OTHER_ARRAY] = other = _library(*older, label)

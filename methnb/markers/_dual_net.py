@@ -16,6 +16,7 @@ from methnb.markers._tests import pairwise_limma
 MASKS, SAMPLES, SWAPS = 32, 16, 2  # in a batch
 MOST_CANDIDATES = 20_000
 RATE = 0.002
+LEAST_GAIN = 0.05  # in SDs of the loss: near the best mask the selector is flat, and smaller gains are its noise
 
 
 def dual_net(
@@ -96,7 +97,7 @@ def _best_mask(selector: "_Network", size: int) -> np.ndarray:
         importance, other = _importance(selector, _centred(mask, size)), mask.copy()
         other[[np.where(mask, importance, np.inf).argmin(), np.where(mask, -np.inf, importance).argmax()]] ^= True
         now, then = selector.forward(_centred(np.array([mask, other]), size))
-        if then >= now:
+        if then > now - LEAST_GAIN:
             break
         mask = other
     return mask

@@ -37,7 +37,7 @@ class SortedCells:
 
     def moments(self) -> Moments:
         counts, means, within = walk(partial(block_moments, self.indicators), self.betas, label="Summarising")
-        return Moments(counts.T, np.ascontiguousarray(means.T), within)
+        return Moments(np.ascontiguousarray(counts.T), np.ascontiguousarray(means.T), within)
 
 
 def sorted_cells(betas: Betas, labels: pd.Series, *, least: int = 2, least_types: int = 2) -> SortedCells:

@@ -11,6 +11,7 @@ from methnb.core import Betas
 from methnb.core.results import check_level
 from methnb.errors import choose, warn
 from methnb.markers._sorted import SortedCells, at_least, largest, sorted_cells
+from methnb.stats.linalg import kernel
 from methnb.stats.moderation import moderate
 from methnb.stats.tails import t_pvalue
 
@@ -114,18 +115,46 @@ def one_vs_all_statistics(cells: SortedCells, *, moderated: bool) -> Iterator[tu
     """For each cell type: the mean of the other samples minus its own, t, and the degrees of freedom."""
     counts, means, within = cells.moments()
     n = counts.sum(axis=0)
-    centred = means - np.einsum("ki,ki->i", counts, means) / np.maximum(n, 1)
-    total = within + np.einsum("ki,ki,ki->i", counts, centred, centred)
+    grand, total = _pooled(counts, means, within, n)
     residual_df = np.maximum(n - 2, 0)
-    for own, offset in zip(counts, centred, strict=True):
-        with np.errstate(divide="ignore", invalid="ignore"):
-            difference = offset * n / (own - n)
-            between = -own * offset * difference
-            variance, df = np.maximum(total - between, 0) / residual_df, residual_df
-            if moderated:
-                variance, df, _, _ = moderate(variance, df)
-            t = np.copysign(np.sqrt(between / np.maximum(variance, LEAST_VARIANCE)), difference)
-        yield difference, t, df
+    for own, mean in zip(counts, means, strict=True):
+        (difference, between, variance), df = _against_rest(own, mean, n, grand, total), residual_df
+        if moderated:
+            variance, df, _, _ = moderate(variance, df)
+        yield difference, _t_values(difference, between, variance), df
+
+
+@kernel
+def _pooled(counts: np.ndarray, means: np.ndarray, within: np.ndarray, n: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each CpG's mean over all samples, and its sum of squares about that."""
+    grand, total = np.zeros(len(n)), within.copy()
+    for i in range(len(n)):
+        for k in range(len(counts)):
+            grand[i] += counts[k, i] * means[k, i]
+        grand[i] /= max(n[i], 1)
+        for k in range(len(counts)):
+            total[i] += counts[k, i] * (means[k, i] - grand[i]) ** 2
+    return grand, total
+
+
+@kernel
+def _against_rest(
+    own: np.ndarray, mean: np.ndarray, n: np.ndarray, grand: np.ndarray, total: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The rest minus one type, the sum of squares between the two, and their pooled variance."""
+    difference, between, variance = np.empty(len(n)), np.empty(len(n)), np.empty(len(n))
+    for i in range(len(n)):
+        offset = mean[i] - grand[i]
+        difference[i] = offset * n[i] / (own[i] - n[i])
+        between[i] = -own[i] * offset * difference[i]
+        rest = total[i] - between[i]
+        variance[i] = (0.0 if rest < 0 else rest) / max(n[i] - 2, 0)
+    return difference, between, variance
+
+
+@kernel
+def _t_values(difference: np.ndarray, between: np.ndarray, variance: np.ndarray) -> np.ndarray:
+    return np.copysign(np.sqrt(between / np.maximum(variance, LEAST_VARIANCE)), difference)
 
 
 def one_vs_all_rows(cells: SortedCells, top: int, direction: str, level: float, *, moderated: bool) -> list[np.ndarray]:

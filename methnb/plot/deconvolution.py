@@ -47,7 +47,8 @@ def score_grid(summary: pd.DataFrame) -> Figure:
 
 
 def against_truth(estimates: Mapping[str, pd.DataFrame], truth: pd.DataFrame) -> Figure:
-    """One panel for each algorithm: estimated against true fractions, coloured by cell type."""
+    """One panel for each algorithm that gave any: estimated against true fractions, coloured by cell type."""
+    estimates = {name: part for name, part in estimates.items() if part.notna().any(axis=None)} or estimates
     figure, grid = panels(len(estimates), 4, height=2.6)
     for ax, (name, fractions) in zip(grid, estimates.items(), strict=True):
         ax.axline((0, 0), slope=1, color=GREY, linewidth=1, zorder=0)

@@ -141,6 +141,8 @@ def test_planted_markers_are_found_at_five_times_chance(name):
     assert len(found) >= 16 and found.is_unique
     if name == "pairwise_glmnet":  # twelve samples a pair let in noise too, in the original as here
         assert set(markers) <= set(found) and len(found) < len(betas) / 3
+    elif name == "dual_net":
+        assert found.isin(markers).mean() >= 0.9
     else:
         assert found.isin(markers).mean() >= 5 * len(markers) / len(betas)
     with mn.compute(threads=2, block_size=37):

@@ -10,6 +10,7 @@ import pandas as pd
 from methnb.errors import InputError, listing, unknown, warn
 
 BATCH_NAME = re.compile(r"(^|[^a-z])(batch|plate|chip|slide|sentrix|array)([^a-z]?(id|no|number))?$", re.IGNORECASE)
+SPREADSHEET_ERROR = re.compile(r"#[A-Z/0]+[!?]")
 
 
 def find_column(samples: pd.DataFrame, name: Any) -> Any:
@@ -43,6 +44,8 @@ def as_levels(values: pd.Series, notes: list[str]) -> pd.Series:
     """Text labels, with those that differ only by case or spaces given their most common spelling."""
     spelling: dict[str, str] = {}
     present = [value for value, times in values.value_counts().items() if times]
+    if broken := [value for value in present if SPREADSHEET_ERROR.fullmatch(str(value))]:
+        raise InputError(f"Column {values.name!r} holds the spreadsheet error {listing(broken)}. Mend it, or write NA.")
     levels = {value: spelling.setdefault(level_key(value), label(value)) or None for value in present}
     if len(spelling) < len(levels):
         merged = [value for value in present if str(value) != levels[value]]

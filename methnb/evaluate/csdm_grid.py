@@ -100,7 +100,7 @@ def run_grid(
     under a digest of their settings, data and code, and are read instead of run when all of those are the same.
 
     >>> scores = run_grid("450k", ["celldmc"], snr=[15], replicates=1, n_cpgs=500)
-    >>> scores.set_index("cell_type").loc["Epi", ["tp", "fn"]].tolist()
+    >>> scores.set_index("cell_type")[["tp", "fn"]].loc["Epi"].tolist()
     [25.0, 0.0]
     """
     check_level(alpha)

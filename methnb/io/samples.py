@@ -10,7 +10,7 @@ from methnb.core.ids import check_unique, looks_like_probes, match_ids
 from methnb.core.variables import find_column, label
 from methnb.errors import InputError, listing
 from methnb.io.columns import is_row_numbers
-from methnb.io.layout import split
+from methnb.io.layout import NUMBER, split
 from methnb.io.tables import BINARY, locate, read_table, typed
 from methnb.io.text import open_text
 
@@ -30,12 +30,21 @@ def read_samples(path: str | Path, *, ids: pd.Index | None = None, id_column: st
 
 
 def read_fractions(path: str | Path, *, ids: pd.Index | None = None) -> pd.DataFrame:
-    """Read cell fractions as samples x cell types. With `ids`, a table of cell types x samples is transposed."""
+    """Read cell fractions as samples x cell types. With `ids`, a table of cell types x samples is transposed.
+
+    Columns of words, such as remarks, are ignored.
+    """
     table, file = read_table(path, _summing_to_one), locate(path)[0].name
     turned = ids is not None and 2 * (match_ids(table.columns, ids) >= 0).sum() >= table.shape[1]
     fractions = typed(index_by_sample(table, file, None if turned else ids))
-    if len(text := fractions.columns.difference(fractions.select_dtypes("number").columns)):
-        raise InputError(f"In {file}, {listing(text)} is not numeric. Give only sample ids and cell fractions.")
+    for name, column in fractions.select_dtypes(exclude="number").items():
+        cells = _text(column.dropna())
+        words = cells[[not NUMBER.fullmatch(cell) for cell in cells]]
+        if len(words) < len(cells):
+            found = listing((words if len(words) else cells).unique())
+            raise InputError(f"In {file}, {name!r} is not numeric: it holds {found}. Write NA for a missing value.")
+    if (fractions := fractions.select_dtypes("number")).empty:
+        raise InputError(f"{file} has no column of numbers. Give sample ids and cell fractions.")
     return (fractions.T if turned else fractions).astype(np.float64)
 
 

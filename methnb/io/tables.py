@@ -86,7 +86,8 @@ def unguard(text: str) -> str:
 
 
 def _text_table(names: list[str], rows: list[list[str]], decimal: str = ".") -> pd.DataFrame:
-    table = pd.DataFrame([[unguard(cell) for cell in row] for row in rows], columns=map(unguard, names), dtype=object)
+    names = [unguard(name) for name in names]
+    table = pd.DataFrame([[unguard(cell) for cell in row] for row in rows], columns=names, dtype=object)
     table = table.loc[:, [bool(name) or table.iloc[:, i].any() for i, name in enumerate(names)]]
     table.attrs["decimal"] = decimal
     return table

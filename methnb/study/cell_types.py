@@ -14,7 +14,7 @@ from methnb.csdm import ENSEMBLES
 from methnb.errors import InputError, choose, count
 from methnb.io.matrices import physical_memory
 from methnb.io.write import write_parquet_parts
-from methnb.plot import ewas
+from methnb.plot import adaptive, ewas
 from methnb.plot.style import palette, panels
 from methnb.report import Report, join
 from methnb.stats.tails import inflation
@@ -124,6 +124,24 @@ def cell_type_section(
     caption = f"{title(name)}'s effects within each cell type ({analysis.label}). Called CpGs are in colour."
     report.figure(figure, f"csdm_volcano{suffix}", caption)
     _top_cpgs(report, analysis, lead, alpha, probes)
+    for result in results.values():
+        _what_was_learned(report, result, suffix)
+
+
+def _what_was_learned(report: Report, result: CellTypeResult, suffix: str) -> None:
+    name, details = title(result.method), result.details
+    if "sharing" in details and result.calls().any(axis=None):
+        figure, (left, right) = panels(2, 2, height=3.1)
+        adaptive.patterns(result, left)
+        adaptive.sharing(result, right)
+        caption = (
+            f"What {name} learned from all CpGs, called or not: which cell types change together (left), and the share "
+            "of one type's changed CpGs that also change in another (right). Its calls rest on these estimates."
+        )
+        report.figure(figure, f"{result.method}_sharing{suffix}", caption)
+    if "drift" in details:
+        caption = f"How far {name} moved the fractions. A type that drifted may no longer be what its name says."
+        report.table(details["drift"], f"{result.method}_drift{suffix}", caption)
 
 
 def _findings(
@@ -219,7 +237,7 @@ def export_section(
 
     write_parquet_parts(map(tidy, every), report.out / "tables" / "csdm.parquet")
     report.link("tables/csdm.parquet", "every method's result for every CpG and cell type")
-    table = pd.concat(hits, ignore_index=True)
+    table = pd.concat([part for part in hits if len(part)] or hits[:1], ignore_index=True)
     table = table if probes is None else table.join(probes, on="cpg")
     report.save(table, "csdm_significant.csv", f"the {count(len(table), 'row')} of it with fdr < {alpha:g}")
 

@@ -30,8 +30,9 @@ CAPTIONS = {
 }
 
 
-def check_pathway_parameters(annotation: str, gene_sets: str | Collection[str]) -> list[str]:
-    """Refuse bad values of the two notebook parameters before any work, and return the collections as a list."""
+def check_pathway_parameters(annotation: str, gene_sets: str | Collection[str], method: str = "") -> list[str]:
+    """Refuse bad values of the notebook parameters before any work, and return the collections as a list."""
+    choose("gene set method", method or "gometh", enrich.METHODS)
     sources = list(dict.fromkeys(filter(None, [gene_sets] if isinstance(gene_sets, str) else gene_sets)))
     for source in sources:
         genesets.check_source(source)
@@ -69,8 +70,7 @@ def pathway_section(
     """
     check_level(alpha)
     choose("figure", figure, CAPTIONS)
-    choose("gene set method", method or "gometh", enrich.METHODS)
-    sources = check_pathway_parameters(annotation, gene_sets)
+    sources = check_pathway_parameters(annotation, gene_sets, method)
     if not sources and not simulated:
         report.text(
             "No gene sets were tested. To test some, set gene_sets (GO, KEGG, Reactome or a GMT file) and annotation "

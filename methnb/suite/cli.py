@@ -104,8 +104,10 @@ def _lab(options: argparse.Namespace) -> int:
     for notebook in catalogue.select():
         if not (options.folder / notebook.path.name).exists():  # an edited copy is never replaced
             shutil.copyfile(notebook.path, options.folder / notebook.path.name)
-    command = [sys.executable, "-m", "jupyterlab", f"--ServerApp.root_dir={options.folder}", *options.jupyter]
-    with subprocess.Popen(command) as server:
+    command = [sys.executable, "-m", "jupyterlab", f"--ServerApp.root_dir={options.folder}"]
+    # The idat extra brings Dash, whose extension would greet the user with a needless offer to rebuild JupyterLab.
+    command.append("--ServerApp.tornado_settings={'page_config_data': {'buildCheck': False}}")
+    with subprocess.Popen([*command, *options.jupyter]) as server:
         signal.signal(signal.SIGINT, signal.SIG_IGN)  # JupyterLab asks before it stops
         signal.signal(signal.SIGTERM, lambda *_: server.terminate())
     return server.returncode

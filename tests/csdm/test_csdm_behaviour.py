@@ -58,7 +58,7 @@ def test_planted_effects_are_found_in_their_cell_type(method, share):
     result = method(with_gaps(betas, share), samples, fractions, **DISEASE)
     calls = result.calls()
     assert calls["A"][::10].all()
-    assert calls.sum(axis=None) <= 30 + 8
+    assert calls.to_numpy().sum() <= 30 + 8
     assert result.effect["A"][::10].mean() == pytest.approx(0.3, abs=0.015)
 
 
@@ -67,7 +67,7 @@ def test_null_pvalues_are_near_uniform(name):
     """3,000 tests give the rate an SD of 0.004; the variances are unequal, which costs least squares a little."""
     result = VARIANTS[name](*simulate(1000, 150, effect=0, sd=0.015), **DISEASE)
     assert 0.035 < (result.pvalue < 0.05).mean(axis=None) < 0.07
-    assert result.calls().sum(axis=None) <= 1
+    assert result.calls().to_numpy().sum() <= 1
 
 
 @every_variant
@@ -117,7 +117,7 @@ def test_omnibus_test(method):
     samples["group"] = np.where(samples["disease"] == 1, "c", np.resize(["a", "a", "b", "b"], 120))
     result = method(with_gaps(betas), samples, fractions, phenotype="group", control="a", case="any")
     assert result.calls()["A"][::10].all()
-    assert result.calls().sum(axis=None) <= 14
+    assert result.calls().to_numpy().sum() <= 14
     assert result.effect.isna().all(axis=None)
 
 

@@ -79,6 +79,19 @@ def test_fractions_either_way_round(tmp_path):
         assert mn.io.read_fractions(tmp_path / "f.csv", ids=fractions.index).to_dict() == fractions.to_dict()
 
 
+def test_fractions_beside_remarks_but_not_with_a_spoilt_cell(tmp_path):
+    (tmp_path / "f.csv").write_text("id,A,B,remark\ns1,0.25,0.75,checked\ns2,0.5,0.5,\n")
+    assert mn.io.read_fractions(tmp_path / "f.csv").to_dict("list") == {"A": [0.25, 0.5], "B": [0.75, 0.5]}
+    (tmp_path / "f.csv").write_text("id,A,B\ns1,0.25,0.75\ns2,about 0.5,0.5\ns3,0.5,0.5\n")
+    with pytest.raises(mn.InputError, match="'A' is not numeric: it holds 'about 0"):
+        mn.io.read_fractions(tmp_path / "f.csv")
+
+
+def test_a_spreadsheet_error_is_no_level():
+    with pytest.raises(mn.InputError, match="'dose' holds the spreadsheet error '#DIV/0!'"):
+        mn.core.variables.as_variable(pd.Series(["0", "1", "2", "#DIV/0!"], name="dose"), [])
+
+
 def test_real_illumina_sheets():
     sheet = mn.io.read_samples(shared("data/formats/illumina/SampleSheet.csv"))
     assert len(sheet) == 6

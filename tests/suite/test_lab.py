@@ -57,16 +57,15 @@ def running(address, name):
     api = pytest.importorskip("playwright.sync_api")
     with api.sync_playwright() as playwright:
         page = playwright.chromium.launch(executable_path=CHROMIUM, args=QUIET).new_page()
-        page.set_default_timeout(600_000)
+        page.set_default_timeout(90_000)
         page.route(lambda url: not url.startswith(address), lambda route: route.abort())
         page.goto(f"{address}/lab/workspaces/{name}/tree/{name}.ipynb?token=test")
         page.get_by_text("| Idle").wait_for()
         page.get_by_role("menuitem", name="Run", exact=True).click()
         page.locator('.lm-Menu [data-command="runmenu:run-all"]').click()
         errors = page.locator('[data-mime-type="application/vnd.jupyter.stderr"]')
-        page.locator(".jp-OutputArea h3", has_text="Provenance").or_(errors).first.wait_for()
+        page.locator(".jp-OutputArea h3", has_text="Provenance").or_(errors).first.wait_for(timeout=600_000)
         assert errors.all_inner_texts() == []
-        page.set_default_timeout(120_000)
         yield page
 
 

@@ -10,14 +10,14 @@ from inputs import mixtures
 import methnb as mn
 
 
-def tumours() -> Inputs:
-    """30 tumours and 30 normals at 10,000 CpGs, of which a third change in cancer cells."""
+def tumours(n_cpgs: int = 10_000, n: int = 30) -> Inputs:
+    """As many tumours as normals. A third of the CpGs change in cancer cells."""
     rng = np.random.default_rng(0)
-    normal = rng.beta(0.5, 0.5, (10_000, 1))
-    change = (rng.random((10_000, 1)) < 1 / 3) * (1 - 2 * normal)
-    purity = np.append(rng.uniform(0.2, 0.9, 30), np.zeros(30))
-    betas = pd.DataFrame(0.1 + 0.8 * (normal + change * purity) + rng.normal(0, 0.02, (10_000, 60))).clip(0, 1)
-    return {"betas": betas.iloc[:, :30], "normals": betas.iloc[:, 30:]}
+    normal = rng.beta(0.5, 0.5, (n_cpgs, 1))
+    change = (rng.random((n_cpgs, 1)) < 1 / 3) * (1 - 2 * normal)
+    purity = np.append(rng.uniform(0.2, 0.9, n), np.zeros(n))
+    betas = pd.DataFrame(0.1 + 0.8 * (normal + change * purity) + rng.normal(0, 0.02, (n_cpgs, 2 * n))).clip(0, 1)
+    return {"betas": betas.iloc[:, :n], "normals": betas.iloc[:, n:]}
 
 
 CASES = [

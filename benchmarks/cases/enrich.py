@@ -22,7 +22,7 @@ def study(n_cpgs: int, n_sets: int) -> Inputs:
     members = np.concatenate([rng.choice(symbols, size, replace=False) for size in sizes])
     return {
         "cpgs": cpgs,
-        "genes": pd.DataFrame({"gene": symbols[gene]}, cpgs.index).sample(364_645, random_state=0),
+        "genes": pd.DataFrame({"gene": symbols[gene]}, cpgs.index).sample(min(n_cpgs, 364_645), random_state=0),
         "sets": pd.DataFrame({"set": np.repeat(np.arange(n_sets), sizes), "gene": members}),
     }
 

@@ -1,7 +1,9 @@
 """The steps of 00_study, run in this process from the notebook's own cells."""
 
+import functools
 import json
 import re
+import shutil
 import warnings
 
 import matplotlib.pyplot as plt
@@ -9,7 +11,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.formula.api as smf
-from support import ROOT, assert_close
+from support import ROOT, assert_close, golden
 
 import methnb as mn
 from methnb.report import page
@@ -124,6 +126,31 @@ def test_a_hierarchical_reference_and_a_store(study, tmp_path):
     )
     study(betas=str(tmp_path / "b.zarr"), reference=coarse, fine_reference="blood_450k", methods="")
     assert list(table(tmp_path, "fractions.csv")) == ["Epi", *fine.columns]
+
+
+def test_a_folder_of_idats(study, tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))  # importing mepylome writes a log there
+    pytest.importorskip("mepylome")
+    source, folder = ROOT / "tests/golden/preprocessing/synthetic/idat", tmp_path / "idats"
+    folder.mkdir()
+    for number, name in enumerate(SAMPLES.index[:12]):
+        for file in source.glob(f"*_R0{number % 3 + 1}C01_*"):
+            shutil.copy(file, folder / f"{name}_{file.name.rpartition('_')[2]}")
+    fractions = pd.DataFrame({"A": FRACTIONS["Neu"], "B": 1 - FRACTIONS["Neu"]})
+    samples = SAMPLES.assign(disease=["control", "case"] * 45)
+    options = {"annotation": str(source / "manifest.csv.gz"), "reference": "", "fractions": fractions}
+    names, html = study(betas=str(folder), samples=samples, **options)
+    ours, expected = names["cohort"].betas.frame()["S001"], golden("preprocessing/synthetic/idat", "noob_beta")["S1"]
+    assert_close(ours, expected[ours.notna()], atol=1e-7)
+    assert 0 < ours.isna().mean() < 0.1
+    assert "analysed in 12 samples" in html
+
+
+def test_the_report_shows_what_adaptive_and_hire_learned(study, tmp_path, monkeypatch):
+    monkeypatch.setitem(mn.csdm.METHODS, "hire", functools.partial(mn.csdm.hire, max_iter=3))
+    _, html = study(methods="adaptive,hire")
+    assert "What adaptive learned" in html
+    assert table(tmp_path, "hire_drift.csv")["correlation"].between(0.5, 1).all()
 
 
 def test_a_failed_method_leaves_the_others(study, tmp_path, monkeypatch):

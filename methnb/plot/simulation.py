@@ -57,8 +57,7 @@ def examples(study: SimulatedStudy) -> Figure:
     for ax, name in zip(grid, sizes, strict=False):
         cpg = (sizes[name] - sizes[name].median()).abs().idxmin()
         title = f"{cpg}, {name} {study.truth.loc[cpg, name]:+.2f}"
-        groups = study.samples[study.model["phenotype"]]
-        cpg_by_fraction(study.betas.loc[cpg], study.true_fractions[name], groups, ax, title=title)
+        cpg_by_fraction(study.betas.loc[cpg], study.true_fractions[name], study.groups, ax, title=title)
     if sizes.empty:
         say_empty(grid[0], "No effects were planted.")
     else:

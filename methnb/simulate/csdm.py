@@ -38,6 +38,12 @@ class SimulatedStudy:
     model: dict[str, Any]
     scenario: Scenario
 
+    @property
+    def groups(self) -> pd.Series:
+        """The phenotype for figures: a categorical that starts with the control, or the quantity."""
+        values = self.samples[self.model["phenotype"]]
+        return values if self.scenario.continuous else values.astype(pd.CategoricalDtype(["control", "case"]))
+
     def summary(self) -> pd.DataFrame:
         """For each cell type: its fractions, their error, and its effects in the cells and in the mixture."""
         sizes = self.truth.abs().where(self.truth != 0)

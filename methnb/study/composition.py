@@ -107,8 +107,10 @@ def _fit_section(report: Report, cohort: Cohort, analysis: Analysis, alpha: floa
     )
     report.figure(figure, "composition", caption)
     test = composition_tests(rmse.loc[analysis.samples.index].to_frame(), analysis.samples, **analysis.bulk_model)
-    pvalue, slight = test["pvalue"].iloc[0], abs(test["difference"].iloc[0]) < 0.1 * rmse.median()
-    report.text(f"The fit error was tested against the phenotype: p = {pvalue:.1g}.")
+    pvalue, difference = test["pvalue"].iloc[0], test["difference"].iloc[0]
+    size = "" if pd.isna(difference) else f"a difference of {difference:+.2g}, "
+    report.text(f"The fit error was tested against the phenotype: {size}p = {pvalue:.1g}.")
+    slight = abs(difference) < 0.1 * rmse.median()
     if pvalue < alpha and not (slight and analysis.design.control is not None):
         report.caution(
             f"The reference's fit error depends on the phenotype (p = {pvalue:.1g}), so the fractions may be biased "

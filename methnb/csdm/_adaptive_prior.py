@@ -4,7 +4,7 @@
 Fractions vary little, so nearly all of Tθ lies along the bulk direction T1, and only the rest tells the cell type.
 """
 
-import itertools
+from itertools import combinations, compress
 from typing import NamedTuple
 
 import numpy as np
@@ -21,14 +21,14 @@ STEP, WIDTH = 1.5, 0.2  # the ratio of neighbouring sizes, and the relative SD w
 NULL_VARIANCES = (1.0, 1.5, 3.0)  # of z: real noise has heavier tails than t
 INCLUSION = 0.35  # the chance that a cell type changes, in MANY
 PARSIMONY = 0.03  # the log likelihood that each member of a pattern must earn at each CpG
-BLUR_PARSIMONY = 1.0  # more of it, times the share of the contrasts between types that blur takes
+BLUR_PARSIMONY = 0.3  # more of it, times the share of the contrasts between types that blur takes
 STRENGTH = 5.0  # CpGs of each size that stay spread over all patterns
 GROUPS = (8, 48)  # groups with one size that are kept, beside the single types and all together
 UNLISTED = 0.02  # the share of CpGs whose group may be left out
 LISTED = 35  # subsets of one size are listed up to this number, which covers all of seven cell types
 SCREEN_CPGS, FIT_CPGS = 500, (2500, 20_000)
-LOST_SD = 0.5  # the relative error in what blur takes from an effect
-EXACT_MARGIN = 0.01  # log likelihood at each CpG by which exact fractions must beat blurred ones
+LOST_SD = 0.25  # the relative error in what blur takes from an effect
+EXACT_MARGIN = 0.01  # log likelihood at each CpG by which exact fractions must beat a measured blur
 
 
 class View(NamedTuple):
@@ -72,13 +72,11 @@ def _across(whiten: np.ndarray) -> np.ndarray:
 
 
 def _views(whiten: np.ndarray, blur: np.ndarray) -> list[View]:
-    """Exact fractions; the measured blur, with a narrow and a wide margin; and a blur that the residuals hide."""
-    lost = whiten - whiten @ blur
-    name = "assumed" if np.allclose(blur, np.eye(len(blur))) else "measured"
+    """No blur; the measured one, if any, with a narrow and a wide margin; and a blur that the residuals hide."""
+    lost, margins = whiten - whiten @ blur, () if np.allclose(blur, np.eye(len(blur))) else (0.08, 0.2)
     return [
-        View("none", whiten, 0 * whiten, 0.03),
-        View(name, whiten, lost, 0.08),
-        View(name, whiten, lost, 0.2),
+        View("none", whiten, 0 * whiten, 0.08),
+        *(View("measured", whiten, lost, stray) for stray in margins),
         View("assumed", whiten, 0.3 * _across(whiten) @ whiten, 0.25),
     ]
 
@@ -114,7 +112,8 @@ def learn_prior(z: np.ndarray, df: np.ndarray, whiten: np.ndarray, blur: np.ndar
 
     views = _views(whiten, blur)
     scores = [_fit(parts, view, z[clear], df[clear], np.ones(len(clear)), PARSIMONY, 25)[2] for view in views]
-    scores[0] -= 2 + EXACT_MARGIN * len(clear)
+    if len(views) > 2:  # the residuals show error in the fractions
+        scores[0] -= 2 + EXACT_MARGIN * len(clear)
     rows, stands_for = thin(np.clip(evidence / 9, 0.1, 1), order, int(np.clip(len(z) // 10, *FIT_CPGS)))
     view = views[np.argmax(scores)]
     parsimony = PARSIMONY + BLUR_PARSIMONY * np.trace(np.linalg.solve(whiten, view.lost)) / (k - 1)
@@ -138,7 +137,7 @@ def _fit(
 
 def _subsets(k: int, sizes: list[int]) -> np.ndarray:
     eye = np.eye(k, dtype=int)
-    return np.vstack([eye[np.array(list(itertools.combinations(range(k), size)))].sum(axis=1) for size in sizes])
+    return np.vstack([eye[np.array(list(combinations(range(k), size)))].sum(axis=1) for size in sizes])
 
 
 def _base(members: np.ndarray) -> np.ndarray:
@@ -196,10 +195,10 @@ def describe_prior(prior: Prior, cell_types: pd.Index) -> dict[str, pd.DataFrame
     """The numbers of CpGs that the prior puts in each pattern, and in each pair of cell types."""
     changed = prior.components.kind != NONE
     parts, counts = prior.components.take(changed), prior.counts[changed]
-    names = np.array([str(name) for name in cell_types], dtype=object)
+    names = [str(name) for name in cell_types]
     labels = [
-        "several, unresolved" if kind == MANY else "all cell types" if row.all() else " + ".join(names[row])
-        for row, kind in zip(parts.members != 0, parts.kind, strict=True)
+        "several, unresolved" if kind == MANY else "all cell types" if all(row) else " + ".join(compress(names, row))
+        for row, kind in zip(parts.members.tolist(), parts.kind.tolist(), strict=True)
     ]
     by_sign = counts[:, None] * ((parts.sign * (parts.members >= 0).all(axis=1))[:, None] == [1, -1, 0])
     patterns = pd.DataFrame(by_sign, pd.Index(labels, name="pattern"), ["higher", "lower", "mixed"])

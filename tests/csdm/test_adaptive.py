@@ -89,6 +89,7 @@ def test_learns_which_cell_types_share():
     assert set(details["patterns"].index[:4]) == {"CD4T", "CD8T", "CD4T + CD8T", "Mono"}
     assert details["sharing"].loc["CD4T", "CD8T"] == pytest.approx(100, rel=0.2)
     assert details["sharing"].loc["CD4T", "Mono"] < 15
+    assert details["fraction_error"] == "none"
 
 
 def test_opposed_effects_that_cancel_in_bulk_are_found():

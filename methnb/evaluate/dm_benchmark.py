@@ -150,7 +150,7 @@ def compare_methods(scores: pd.DataFrame) -> pd.DataFrame:
 
 
 def summarise(runs: Sequence[ContrastRun]) -> pd.DataFrame:
-    """How far each contrast's full signatures agree: their mean Jaccard `overlap`, and the median and range of H."""
+    """Each contrast's full signatures: their mean Jaccard `overlap`, the median and range of H, and the `best`."""
     rows = {}
     for run in runs:
         full = run.scores.loc[run.scores["size"] == "full", "score"].dropna()
@@ -160,6 +160,8 @@ def summarise(runs: Sequence[ContrastRun]) -> pd.DataFrame:
         )
         rows[run.name] = run.facts | {"overlap": overlaps.mean(), "median_score": full.median()}
         rows[run.name]["score_range"] = full.max() - full.min() if len(full) > 1 else np.nan
+        method, best = run.best
+        rows[run.name] |= {"best": method if len(full) else None, "H": best.score, "p": best.pvalue}
     return pd.DataFrame.from_dict(rows, orient="index").rename_axis("contrast")
 
 

@@ -21,6 +21,7 @@ Paths = str | Path | Iterable[str | Path] | Mapping[str, str | Path]
 
 _ENDINGS = "gz|bz2|zst|txt|tsv|cov|zero|bed|bedgraph|bedmethyl|bismark|deduplicated|cpg_report|cytosinereport|mycpg"
 SAMPLE_SUFFIX = re.compile(rf"(\.fastq|\.fq|_bismark).*|([._]({_ENDINGS}|cx_report|methratio|cpg))+$", re.IGNORECASE)
+CPG = re.compile(r"\W*cp?g\W*", re.IGNORECASE)
 MODIFIED_C = ("m", "5mC", "C")  # bedMethyl's codes for methylation, the most specific first
 CHUNK = 2**20
 
@@ -139,8 +140,8 @@ def read_count_file(
     table = _read_rows(path, layout, skip, len(fields))
     notes.append(f"Read {layout.title}, whose positions are {1 - layout.offset}-based.")
     if layout.kind is not None:
-        kinds = {kind: kind.partition(",")[0] for kind in table["kind"].unique()}
-        wanted = next((kind for kind in ("CG", "CpG", *MODIFIED_C) if kind in kinds.values()), None)
+        kinds = {kind: "CG" if CPG.fullmatch(kind) else kind.partition(",")[0] for kind in table["kind"].unique()}
+        wanted = next((kind for kind in ("CG", *MODIFIED_C) if kind in kinds.values()), None)
         if others := sorted({name for name in kinds.values() if name != wanted}):
             notes.append(f"Left out the rows of other contexts or modifications: {listing(others)}.")
         table = table[table["kind"].isin([kind for kind, name in kinds.items() if name == wanted])]
@@ -257,6 +258,8 @@ def read_count_tables(methylated: str | Path, total: str | Path | None = None) -
     Without `total`, each cell of the one table is "methylated,total".
     """
     tables = [read_table(path) for path in (methylated, total) if path]
+    if any(table.empty for table in tables):
+        raise InputError(f"{Path(methylated).name}, or its table of totals, has a header but no sites.")
     tables = [table.set_index(table.columns[0]).rename_axis(None).replace(MISSING, np.nan) for table in tables]
     try:
         if not total:

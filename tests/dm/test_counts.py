@@ -19,6 +19,7 @@ FILES = {
     "a_CpG.bedGraph": 'track type="bedGraph" name="a 1 2 3 b"\nchr1\t10\t11\t75\t3\t1\nchr1\t30\t31\t0\t0\t5\n',
     "a.CpG_report.txt": "chr1\t11\t+\t3\t1\tCG\tCGA\nchr1\t12\t-\t0\t0\tCG\tCGA\nchr1\t20\t+\t1\t1\tCHH\tCAA\n"
     "chr1\t31\t+\t0\t5\tCG\tCGT\n",
+    "edited.CpG_report.txt": "chr1\t11\t+\t3\t1\tcg\tcga\nchr1\t31\t+\t0\t5\tCpG\tCGT\n",
     "a.bed": "chr1\t10\t11\th\t4\t+\t10\t11\t255,0,0\t4 25.00 1 0 3 0 0 0 0\n"
     "chr1\t10\t11\tm,CG,0\t4\t+\t10\t11\t255,0,0\t4 75.00 3 0 1 0 0 0 0\n"
     "chr1\t30\t31\tm,CG,0\t5\t+\t30\t31\t255,0,0\t5 0.00 0 5 0 0 0 0 0\n",

@@ -31,7 +31,7 @@ def test_recommended_tests_hold_their_level():
     methods = {name: mn.dm.METHODS[name] for name in (*RECOMMENDED, "methylkit_plain")}
     rates = null_rates(methods, n_sites=20_000)
     assert (rates.loc[["limma", "dss"]] <= 0.07).all(axis=None)
-    assert rates.loc["methylkit", "depth CV 0.4, dispersion 0.05"] <= 0.07
+    assert (rates.loc["methylkit"].filter(like="depth CV 0.4") <= 0.07).all()  # at CV 1 it is liberal, and warns
     assert (rates.loc[list(RECOMMENDED)] > 0.02).all(axis=None)
     assert (rates.loc["methylkit_plain"] > 0.15).all()
 

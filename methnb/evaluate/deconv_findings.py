@@ -94,6 +94,14 @@ def extension_finding(summary: pd.DataFrame, extra: str, algorithm: str) -> str:
     )
 
 
+def array_finding(summary: pd.DataFrame, algorithm: str) -> str:
+    """The error on the known mixtures with the library of the other array."""
+    errors = summary[summary["algorithm"] == algorithm].set_index("library")["rmse"]
+    if errors.hasnans or len(errors) < 2:
+        return "The 450k library could not be compared with the basic one; notes.csv says why."
+    return f"With the 450k library, {algorithm} has an RMSE of {errors['450k']:.2g}, against {errors[BASIC]:.2g}."
+
+
 def extra_estimates(trials: Iterable[Trial], extra: str) -> pd.DataFrame:
     """For each trial at a fixed share of `extra`: that share, and the quartiles of its estimates."""
     rows = [
@@ -115,11 +123,13 @@ def run_times(comparison: Comparison, trials: Iterable[Trial]) -> tuple[pd.Serie
 
 def selection_table(comparison: Comparison) -> pd.DataFrame:
     """Each selection's number of markers, how many of them the first selection has too, and what it had to say."""
-    lists, rows = comparison.markers(), []
+    lists, rows = comparison.markers(), list[tuple]()
     for name in comparison.selections:
         own = lists.get(name, pd.Index([]))
         shared = np.sum(own.isin(lists.get(comparison.selection, [])))
-        rows.append((name, len(own), shared, " ".join(comparison.reference(BASIC, name).notes[:1])))
+        note = " ".join(comparison.reference(BASIC, name).notes[:1])
+        earlier = next((row[0] for row in rows if note and row[-1] == note), None)
+        rows.append((name, len(own), shared, f"As for {earlier}." if earlier else note))
     return pd.DataFrame(rows, columns=["selection", "markers", f"also in {comparison.selection}", "note"])
 
 

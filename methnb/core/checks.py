@@ -57,6 +57,9 @@ def _survey(piece: Piece) -> np.ndarray:
     """For each column: minimum, maximum, and the numbers missing, outside [0, 1] and outside [LOW, HIGH]."""
     values = piece.view()
     survey = np.zeros((5, values.shape[1]))
+    if (least := values.min()) >= 0 and (most := values.max()) <= 1:  # nothing to place in a column, which is slower
+        survey[0], survey[1] = least, most
+        return survey
     survey[0], survey[1] = values.min(axis=0), values.max(axis=0)
     if np.isnan(survey[0]).any():
         survey[:3] = np.fmin.reduce(values), np.fmax.reduce(values), np.isnan(values).sum(axis=0)

@@ -11,6 +11,7 @@ from methnb.errors import InputError, count
 from methnb.evaluate.deconv_grid import KEYS, Comparison, Trial
 from methnb.evaluate.deconv_material import BASIC
 from methnb.evaluate.deconv_metrics import METRICS
+from methnb.evaluate.tables import wide
 
 NEGLIGIBLE = 0.002  # of RMSE: a fifth of a percentage point of a fraction
 SOURCES = {
@@ -40,7 +41,7 @@ def beside_paper(summary: pd.DataFrame, rows: list[str]) -> pd.DataFrame:
     """`rows` x algorithms: our mean Spearman correlation, and the published one in brackets."""
     known = summary.dropna(subset="published_spearman")
     cells = [f"{a:.3f} ({b:.3f})".replace("nan", "–") for a, b in known[["spearman", "published_spearman"]].to_numpy()]
-    return known.assign(cell=cells).groupby([*rows, "algorithm"], sort=False)["cell"].first().unstack(sort=False)
+    return wide(known.assign(cell=cells).groupby([*rows, "algorithm"], sort=False)["cell"].first())
 
 
 def recommend(scores: pd.DataFrame, comparison: Comparison) -> list[str]:

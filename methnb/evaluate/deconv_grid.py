@@ -17,6 +17,7 @@ from methnb.deconv._result import clip_and_rescale
 from methnb.errors import InputError, InputWarning, choose
 from methnb.evaluate.deconv_material import BASIC, OTHER_ARRAY, Library, Material
 from methnb.evaluate.deconv_metrics import score_fractions
+from methnb.evaluate.tables import wide
 from methnb.simulate import mixtures as simulation
 
 ALL_CPGS, FEW_CPGS = "all_cpgs", 1000
@@ -218,7 +219,7 @@ class Comparison:
             shares[keys] = (
                 self._trial(keys, self.reference(f"with {extra}", keys[0]), betas, truth).fractions[extra].mean()
             )
-        return pd.Series(shares).unstack(sort=False).rename_axis("selection")
+        return wide(pd.Series(shares)).rename_axis("selection")
 
     def matched(self) -> list[Trial]:
         """EPIC estimates of the basic cell types against 450k estimates. Each array gets its own markers."""

@@ -117,6 +117,13 @@ def test_continuous_and_omnibus(study, tmp_path, options, contrast):
     assert set(table(tmp_path, "csdm.parquet")["contrast"]) == {contrast}
 
 
+@pytest.mark.parametrize("algorithm", ["cbs", "methylresolver", "aric"])
+def test_the_other_algorithms(study, tmp_path, algorithm):
+    study(betas=BETAS.iloc[:, :20], algorithm=algorithm, methods="")
+    expected = mn.deconv.METHODS[algorithm](BETAS.iloc[:, :20], mn.datasets.reference("blood_450k")).fractions
+    assert_close(table(tmp_path, "fractions.csv"), expected, atol=1e-6)
+
+
 def test_a_hierarchical_reference_and_a_store(study, tmp_path):
     fine = mn.datasets.reference("blood_450k")
     coarse = pd.DataFrame({"Epi": 1 - fine["Neu"], "IC": fine @ FRACTIONS.mean()})

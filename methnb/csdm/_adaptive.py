@@ -19,6 +19,7 @@ from methnb.stats.tails import f_pvalue
 NOISE_CPGS = 2000
 FEW_CPGS = 400
 CAP = 6  # times the level: the largest probability of no effect in a call, lest sure calls pay for doubtful ones
+SHIFT_CAP, SHIFT_LEVEL = 3, 0.001  # where composition follows the phenotype, errors in it can pass for effects
 RULE = "mean probability of no effect among a cell type's calls, capped for each call"
 
 
@@ -46,7 +47,8 @@ def adaptive(
 
     - `patterns`: the estimated number of CpGs that change in each set of cell types, by direction;
     - `sharing`: cell types x cell types, the estimated number that change in both;
-    - `sample_weights`, `n_factors`, and the `fraction_error` allowed for: "none", "measured" or "assumed".
+    - `sample_weights`, `n_factors`, and the `fraction_error` allowed for: "none", "measured" or "assumed";
+    - `composition_shift`: whether the fractions follow the phenotype, in which case a call needs a higher posterior.
 
     >>> import methnb as mn
     >>> betas, samples, fractions, _ = mn.simulate.example_study(2000)
@@ -77,14 +79,15 @@ def adaptive(
     z, df = z[usable], df[usable]
     prior = learn_prior(z, df, whiten, _fraction_blur(rows, inputs, noise))
     log_null[usable], effect[usable], se[usable] = walk(Posterior(prior), z, df, block_size=192)
-    weights = noise.scale**2
+    weights, shifted = noise.scale**2, _composition_shifts(inputs)
+    rule = partial(_capped_mean, SHIFT_CAP if shifted else CAP)
     return cell_result(
         "adaptive",
         inputs,
         effect=effect * sd[:, None],
         se=se * sd[:, None],
         log_null=log_null,
-        fdr=np.maximum(by_rank(np.exp(log_null), _capped_mean), _any_effect_pvalue(z, df, whiten)),
+        fdr=np.maximum(by_rank(np.exp(log_null), rule), _any_effect_pvalue(z, df, whiten)),
         rule=RULE,
         observed=observed,
         status=status,
@@ -94,6 +97,7 @@ def adaptive(
             "sample_weights": pd.Series(weights / weights.mean(), inputs.design.samples, name="weight"),
             "n_factors": noise.factors.shape[1],
             "fraction_error": prior.view.name,
+            "composition_shift": shifted,
         },
     )
 
@@ -133,8 +137,16 @@ def _score_block(
     return fit.estimate @ whiten.T / sd[:, None], sd, fit.df.astype(float), fit.observed, status
 
 
-def _capped_mean(null: np.ndarray) -> np.ndarray:
-    return np.maximum(np.cumsum(null) / np.arange(1, len(null) + 1), null / CAP)
+def _composition_shifts(inputs: CellInputs) -> bool:
+    """Whether any cell type's fraction depends on the phenotype, given the covariates."""
+    design, position = inputs.design.bulk_model()
+    fit = LinearModel(design, np.eye(design.shape[1])[position]).fit(inputs.fractions.to_numpy().T.copy())
+    pvalues = f_pvalue(fit.sum_of_squares(np.arange(1)) / np.maximum(fit.variance, 1e-24), 1, fit.df)
+    return bool((pvalues * len(pvalues) < SHIFT_LEVEL).any())
+
+
+def _capped_mean(cap: float, null: np.ndarray) -> np.ndarray:
+    return np.maximum(np.cumsum(null) / np.arange(1, len(null) + 1), null / cap)
 
 
 def _any_effect_pvalue(z: np.ndarray, df: np.ndarray, whiten: np.ndarray) -> float:

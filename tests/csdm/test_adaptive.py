@@ -141,6 +141,13 @@ def test_result_is_consistent():
         assert (1 - result.posterior[name][result.calls()[name]]).sum() <= 0.05 * result.calls()[name].sum()
 
 
+def test_a_shift_in_composition_raises_the_bar():
+    result = fit(csdm_study("noisy_shift", n_cpgs=2000))
+    assert result.details["composition_shift"]
+    assert not usual()[1].details["composition_shift"]
+    assert 0.85 < result.posterior.to_numpy()[result.calls()].min() < 0.95
+
+
 def test_untestable_cpgs_get_a_reason_and_leave_the_rest():
     study, expected = usual()
     betas = study.betas.copy()

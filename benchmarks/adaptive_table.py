@@ -30,6 +30,7 @@ VARIATIONS = (
     ("real_blood", "spread sizes", {"snr": 2.5, **SPREAD}),
     ("real_blood", "pairs", {"effects": {"pair": 0.15}, "snr": 2.5, **SPREAD}),
     ("real_blood", "saturated", {"snr": 3.5, "clip": True, **SPREAD}),
+    ("real_blood", "saturated, SNR 7", {"clip": True}),
     ("real_blood", "noisy fractions", {"snr": 3.5, "fraction_noise": 0.02}),
     ("real_blood", "n 100", {"n_samples": 100}),
     ("real_blood", "n 600", {"n_samples": 600}),

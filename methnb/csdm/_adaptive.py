@@ -18,6 +18,7 @@ from methnb.stats.tails import f_pvalue
 
 NOISE_CPGS = 2000
 FEW_CPGS = 400
+SATURATED = 1.1e-5  # a beta this near to 0 or 1 was cut off there, so it no longer follows the fractions
 CAP = 6  # times the level: the largest probability of no effect in a call, lest sure calls pay for doubtful ones
 SHIFT_CAP, SHIFT_LEVEL = 3, 0.001  # where composition follows the phenotype, errors in it can pass for effects
 RULE = "mean probability of no effect among a cell type's calls, capped for each call"
@@ -66,7 +67,9 @@ def adaptive(
     linear = LinearModel(noise.design, np.eye(noise.design.shape[1])[tested])
     whiten = whitener(linear)
     score = partial(_score_block, linear, whiten, noise.scale, noise.doubt)
-    z, sd, df, observed, status = walk(score, inputs.betas, label="Adaptive")
+    z, sd, df, observed, status, saturated = walk(score, inputs.betas, sums=1, label="Adaptive")
+    if saturated:
+        inputs.notes.append(f"adaptive left out {count(saturated, 'beta')} at 0 or 1, where mixing is not linear.")
 
     usable = status == TESTED
     if usable.sum() < FEW_CPGS:
@@ -106,7 +109,18 @@ def _some_rows(betas: Matrix) -> np.ndarray:
     """Varying CpGs, chosen by a hash of their ids so that the order of the rows does not matter."""
     hashes = pd.util.hash_array(betas.index.to_numpy(object), categorize=False)
     rows = betas.frame(betas.index[np.sort(np.argsort(hashes)[:NOISE_CPGS])]).to_numpy()
-    return rows[~is_constant(rows)]
+    rows = rows[~is_constant(rows)]
+    _hide_saturated(rows)
+    return rows
+
+
+def _hide_saturated(y: np.ndarray) -> int:
+    """Make the values at 0 or 1 missing, and count them."""
+    if not len(y) or (np.fmin.reduce(y, axis=None) > SATURATED and np.fmax.reduce(y, axis=None) < 1 - SATURATED):
+        return 0
+    at_bound = np.abs(np.abs(y - 0.5) - 0.5) < SATURATED
+    y[at_bound] = np.nan
+    return int(np.count_nonzero(at_bound))
 
 
 def _fraction_blur(rows: np.ndarray, inputs: CellInputs, noise: SharedNoise) -> np.ndarray:
@@ -120,9 +134,10 @@ def _fraction_blur(rows: np.ndarray, inputs: CellInputs, noise: SharedNoise) -> 
 
 def _score_block(
     model: LinearModel, whiten: np.ndarray, scale: np.ndarray, doubt: np.ndarray, y: np.ndarray
-) -> tuple[np.ndarray, ...]:
-    """Whitened estimates over their SD, that SD, df, observed samples and status."""
+) -> tuple[Any, ...]:
+    """Whitened estimates over their SD, that SD, df, observed samples and status; the number of saturated values."""
     constant = is_constant(y)
+    saturated = _hide_saturated(y)
     fit, variance = resistant_fit(model, y * scale)
     gaps, k = fit.incomplete, len(whiten)
     # All CpGs must share one covariance: with missing values it is scaled up to a bound on the largest eigenvalue.
@@ -134,7 +149,7 @@ def _score_block(
     centre = np.nansum(y[gaps], axis=1, keepdims=True) / np.maximum(fit.observed[gaps, None], 1)
     y[gaps] = np.nan_to_num(y[gaps] - centre)
     sd = np.sqrt(np.where(status == TESTED, variance + ((y @ doubt) ** 2).sum(axis=1), np.nan))
-    return fit.estimate @ whiten.T / sd[:, None], sd, fit.df.astype(float), fit.observed, status
+    return fit.estimate @ whiten.T / sd[:, None], sd, fit.df.astype(float), fit.observed, status, saturated
 
 
 def _composition_shifts(inputs: CellInputs) -> bool:

@@ -14,6 +14,7 @@ from methnb.core.results import Result, check_level
 from methnb.core.variables import as_levels, find_column
 from methnb.errors import InputError, InputWarning, count, warn
 from methnb.evaluate.power import BULK
+from methnb.evaluate.tables import wide
 from methnb.stats.tails import inflation
 
 ANY_CELL_TYPE = "all"
@@ -33,7 +34,7 @@ class PermutationCheck(Result):
     @property
     def calls(self) -> pd.DataFrame:
         """Runs x cell types, with their sum as "all" where there are several."""
-        calls = self.table.set_index(["run", "cell_type"])["calls"].unstack(sort=False)
+        calls = wide(self.table.set_index(["run", "cell_type"])["calls"])
         return calls.assign(**{ANY_CELL_TYPE: calls.sum(axis=1)}) if calls.shape[1] > 1 else calls
 
     def headline(self) -> str:

@@ -245,13 +245,13 @@ def export_section(
 def pathway_evidence(
     analyses: Sequence[Analysis], bulk: Sequence[SiteResult], results: Sequence[Results], alpha: float
 ) -> dict[str, pd.Series]:
-    """Raw p-values for gene set tests: the adjusted bulk ones, and those of each cell type that has calls."""
+    """The adjusted bulk p-values, and the leading method's p-values (or calls) in each cell type that has calls."""
     evidence = {}
     for analysis, mixture, found in zip(analyses, bulk, results, strict=True):
         where = f" ({analysis.label})" if analysis.suffix else ""
         evidence[f"bulk{where}"] = mixture.table["pvalue"]
-        for result in [result for result in found.values() if result.pvalue is not None][:1]:
-            evidence |= {
-                f"{cell}{where}": p for cell, p in result.null_evidence.items() if result.calls(alpha)[cell].any()
-            }
+        for lead in list(found.values())[:1]:
+            calls = lead.calls(alpha)
+            values = calls[lead.fdr.notna().any(axis=1)] if lead.pvalue is None else lead.pvalue
+            evidence |= {f"{cell}{where}": values[cell] for cell in calls.columns[calls.any()]}
     return evidence

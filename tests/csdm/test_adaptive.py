@@ -75,6 +75,21 @@ def test_real_blood_holds_its_fdr():
     assert sensitivity > pooled("real_blood", celldmc, replicates=10, source=source, snr=3.5)[0]
 
 
+def test_betas_cut_off_at_0_or_1_count_as_missing():
+    study = csdm_study("spread_sizes", n_cpgs=2000, snr=15, clip=True)
+    study.betas.iloc[0], study.betas.iloc[1] = 1.0, np.arange(200) % 2.0
+    cut = (study.betas < 1.1e-5) | (study.betas > 1 - 1.1e-5)
+    result, expected = fit(study), fit(study, betas=study.betas.mask(cut))
+    assert_close(result.posterior, expected.posterior, atol=1e-9)
+    assert result.cpgs["reason"].iloc[:2].tolist() == ["constant", "too few observed samples"]
+    assert f"left out {cut.to_numpy().sum():,} betas" in " ".join(result.notes)
+
+
+@pytest.mark.usefixtures("shared_data")
+def test_real_blood_holds_its_fdr_where_effects_saturate():
+    assert pooled("real_blood", replicates=5, source=mn.simulate.blood_cohort(), clip=True)[1] <= 0.075
+
+
 def test_posterior_effects_are_close_and_their_sd_covers_the_truth():
     study = csdm_study("spread_sizes", n_cpgs=4000)
     result = fit(study)

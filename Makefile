@@ -19,6 +19,7 @@ lint: $(READY)
 benchmarks: $(READY)
 	$(BIN)/python benchmarks/run.py
 	$(BIN)/python benchmarks/large.py
+	$(BIN)/python benchmarks/sweep.py
 
 lab: $(READY)
 	$(BIN)/methnb lab

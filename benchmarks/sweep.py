@@ -1,7 +1,8 @@
 """Time every method, reader and notebook: `python benchmarks/sweep.py [--warm] [WORD ...]`, where words select rows.
 
 The inputs are awkward on purpose: 12 cell types, covariates, and 1% of values missing. Each row has a process of its
-own, which starts with no compiled code unless `--warm` is given. Times are elapsed seconds.
+own, which starts with no compiled code unless `--warm` is given. Times are elapsed seconds; on large
+inputs, the lesser of two.
 """
 
 import multiprocessing
@@ -58,6 +59,7 @@ def tumours(n_cpgs: int, n_samples: int) -> Inputs:
 
 def reads(n_sites: int, _: int) -> dict[str, Any]:
     tables = with_gaps(dm.reads(n_sites), "methylated", "coverage")
+    tables["sites"] = tables["sites"].assign(chrom=[f"chr{1 + i // 20_000}" for i in range(n_sites)])
     return {"samples": tables.pop("samples"), "counts": mn.Counts(**tables)}
 
 
@@ -96,13 +98,19 @@ def coverage_files(n_sites: int, n_samples: int) -> dict[str, list[Path]]:
     return {"paths": paths}
 
 
+def products(size: tuple[int, int]) -> object:
+    """Work with no serial part, which shows what a second thread can gain on this machine."""
+    matrix = np.ones((size[1], size[1]))
+    return sum(mn.core.run_tasks(lambda _: (matrix @ matrix)[0, 0], range(size[0])))
+
+
 def pick(function: Callable[..., object], *names: str, **options: Any) -> Callable[..., object]:
     return lambda **inputs: function(*(inputs[name] for name in names), **options)
 
 
 def jobs() -> dict[str, Job]:
     cell, sizes = ("betas", "samples", "fractions"), ((1000, 100), (100_000, 300))
-    found = {}
+    found = {"control: independent matrix products": Job(lambda *size: {"size": size}, (2, 400), (200, 400), products)}
     for name, method in {**mn.csdm.METHODS, "toast_contrast": mn.csdm.toast_contrast, "tcareg": mn.csdm.tcareg}.items():
         options = MODEL | ({"max_iter": 5} if name == "hire" else {})
         large = (20_000, 300) if name in ("hire", "tca", "tcareg", "cedar") else sizes[1]
@@ -123,7 +131,7 @@ def jobs() -> dict[str, Job]:
         large = (450_000, 72) if "limma" in name or name in ("one_vs_all_ttest", "highly_variable") else (20_000, 72)
         found[f"markers.{name}"] = Job(sorted_cells, (2000, 48), large, pick(method, "betas", "labels"))
     for name, method in mn.enrich.METHODS.items():
-        found[f"enrich.{name}"] = Job(enrich.study, (40_000, 50), (866_000, 5000), partial(enrich.run, method))
+        found[f"enrich.{name}"] = Job(enrich.study, (40_000, 50), (866_000, 2000), partial(enrich.run, method))
     for suffix in (".csv", ".csv.gz", ".parquet", ".rds", ".h5ad"):
         found[f"io.read_betas, {suffix}"] = Job(partial(saved, suffix), sizes[0], (50_000, 300), mn.io.read_betas)
     return found | {
@@ -152,7 +160,8 @@ def measure(name: str, folder: str) -> str:
     os.chdir(folder)
     job = jobs()[name]
     small, large = (partial(job.run, **job.make(*size)) for size in (job.small, job.large))
-    cold, warm, one, two = elapsed(small), elapsed(small), elapsed(large), elapsed(large, 2)
+    cold, warm = elapsed(small), elapsed(small)
+    one, two = np.min([(elapsed(large), elapsed(large, 2)) for _ in range(2)], axis=0)
     shapes = [" x ".join(f"{number:,}" for number in size) for size in (job.small, job.large)]
     return (
         f"| {name} | {shapes[0]} | {cold:.1f} | {warm:.2g} | {shapes[1]} | {one:.2f} | {two:.2f} | {one / two:.1f}x |"

@@ -24,9 +24,9 @@ from methnb.errors import InputError, optional_import
 T = TypeVar("T")
 Source = Matrix | np.ndarray
 
-BLOCK_VALUES = 2**17  # a megabyte of float64, so that a block and its temporaries stay in cache
+BLOCK_VALUES = 2**18  # few enough for a block and its temporaries to stay in cache, and enough to amortise the GIL
 MAX_BLOCK_ROWS = 8192
-BLOCKS_PER_REMOTE_TASK = 32  # a task on a cluster costs milliseconds to send
+BLOCKS_PER_TASK = 32  # a task costs milliseconds to send to a cluster, and on threads it contends for the GIL
 
 
 @dataclass(frozen=True)
@@ -117,7 +117,7 @@ def walk(
     spans = list(itertools.pairwise(edges))
     padded = ((max(start - overlap, 0), min(stop + overlap, size)) for start, stop in spans)
     pieces = ([s.piece(a, b) if isinstance(s, Matrix) else s[a:b] for s in sources] for a, b in padded)
-    batch = min(BLOCKS_PER_REMOTE_TASK, len(spans) // 16 + 1) if _client() else 1
+    batch = min(BLOCKS_PER_TASK, len(spans) // 32 + 1)
     tasks = iter(lambda: list(itertools.islice(pieces, batch)), [])
     batches = run_tasks(functools.partial(_call_on_blocks, function), tasks, label=label, total=-(-len(spans) // batch))
     results = itertools.chain.from_iterable(batches)

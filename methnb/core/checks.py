@@ -13,7 +13,7 @@ from methnb.errors import InputError, count, listing, warn
 LOW, HIGH = -0.25, 1.25  # batch correction and simulation overshoot [0, 1] this far
 IMPOSSIBLE = 5.0  # further than this from 0.5, a value is a code for "missing", such as -9 or 99
 SUM_TOLERANCE = 0.15  # unconstrained estimators give sums this far from 1
-SURVEY_VALUES = 2**22
+SURVEY_VALUES = 2**20
 
 
 def check_ids(betas: Betas, what: str = "betas") -> Matrix:
@@ -57,12 +57,13 @@ def _survey(piece: Piece) -> np.ndarray:
     """For each column: minimum, maximum, and the numbers missing, outside [0, 1] and outside [LOW, HIGH]."""
     values = piece.view()
     survey = np.zeros((5, values.shape[1]))
-    if (least := values.min()) >= 0 and (most := values.max()) <= 1:  # nothing to place in a column, which is slower
+    least = values.min()
+    if np.isnan(least):
+        least, survey[2] = np.fmin.reduce(values, axis=None), np.isnan(values).sum(axis=0, dtype=np.uint32)
+    if least >= 0 and (most := np.fmax.reduce(values, axis=None)) <= 1:  # nothing to place in a column, which is slower
         survey[0], survey[1] = least, most
         return survey
-    survey[0], survey[1] = values.min(axis=0), values.max(axis=0)
-    if np.isnan(survey[0]).any():
-        survey[:3] = np.fmin.reduce(values), np.fmax.reduce(values), np.isnan(values).sum(axis=0)
+    survey[:2] = np.fmin.reduce(values), np.fmax.reduce(values)
     for row, (low, high) in ((3, (0, 1)), (4, (LOW, HIGH))):
         if (survey[0] < low).any() or (survey[1] > high).any():
             survey[row] = ((values < low) | (values > high)).sum(axis=0)

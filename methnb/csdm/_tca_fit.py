@@ -18,7 +18,6 @@ from methnb.stats.qp import ANY_SUM
 
 MIN_SD = 1e-4  # the original's moment estimator applies this to variances, and so does ours
 STOP = 1e-3
-BLOCK_VALUES = 2**16
 
 
 @dataclass(frozen=True)
@@ -52,8 +51,7 @@ class Model:
         return np.column_stack([s, np.full(len(s), noise)]) @ self.squares.T
 
     def walk(self, function: Callable[..., tuple], *sources: Matrix | np.ndarray, sums: int = 0) -> tuple:
-        rows = max(BLOCK_VALUES // len(self.design), 64)
-        return walk(partial(function, self), *sources, sums=sums, block_size=rows, label="TCA")
+        return walk(partial(function, self), *sources, sums=sums, label="TCA")
 
 
 def alternate(betas: Matrix, model: Model, options: Options, warm: Fit | None = None) -> Fit:

@@ -6,14 +6,13 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from methnb.core import run_tasks
+from methnb.core.blocks import BLOCK_VALUES, run_tasks
 from methnb.enrich._universe import Sets, universe
 from methnb.errors import InputError, count, warn
 from methnb.stats.tails import t_pvalue
 
 MAX_STEPS = 100
 TOLERANCE = 1e-8  # that of glm in R, on which the digits of the original depend
-BLOCK_VALUES = 2**16
 
 
 def methylglm(

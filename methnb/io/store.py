@@ -37,6 +37,8 @@ class StoredRows:
     def __getitem__(self, rows: slice | np.ndarray) -> np.ndarray:
         positions = np.arange(*rows.indices(self.shape[0])) if isinstance(rows, slice) else rows
         result = np.empty((len(positions), self.shape[1]), self.dtype)
+        if isinstance(rows, slice) and len(result) and positions[0] % self.chunk_rows + len(result) <= self.chunk_rows:
+            return self._read(positions[0], result)
         steps, chunks = np.diff(positions, prepend=-1), positions // self.chunk_rows
         far = steps * result.strides[0] > max(READ_THROUGH, result.strides[0])
         starts = np.flatnonzero((steps <= 0) | far | (np.diff(chunks, prepend=-1) != 0))

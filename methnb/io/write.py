@@ -7,7 +7,7 @@ from typing import Any
 
 import pandas as pd
 import pyarrow as pa
-from pyarrow import parquet
+from pyarrow import csv, parquet
 
 from methnb.files import atomic
 
@@ -25,13 +25,11 @@ def write_table(table: pd.DataFrame, path: str | Path) -> Path:
         if path.suffix == ".parquet":
             table.to_parquet(partial, index=labelled)
             return path
-        flat = table.reset_index(allow_duplicates=True) if labelled else table.copy(deep=False)
-        for position, dtype in enumerate(flat.dtypes):
-            if not pd.api.types.is_numeric_dtype(dtype):
-                column = flat.iloc[:, position]
-                if any(_as_text(value) is not value for value in column.dropna().unique().tolist()):
-                    flat.isetitem(position, column.map(_as_text, na_action="ignore"))
-        flat.rename(columns=_as_text).to_csv(partial, sep="\t" if ".tsv" in path.suffixes else ",", index=False)
+        flat = table.reset_index(allow_duplicates=True) if labelled else table
+        names = [_as_text(str(name)) for name in flat.columns]
+        with pa.output_stream(partial) as stream:  # pandas takes ten times as long to write numbers
+            options = csv.WriteOptions(delimiter="\t" if ".tsv" in path.suffixes else ",")
+            csv.write_csv(pa.table([_column(values) for _, values in flat.items()], names), stream, options)
     return path
 
 
@@ -50,5 +48,12 @@ def write_parquet_parts(parts: Iterable[pd.DataFrame], path: str | Path) -> None
             writer.write_table(table)
 
 
-def _as_text(value: Any) -> Any:
-    return f"'{value}" if isinstance(value, str) and value.startswith(FORMULA_STARTS) else value
+def _column(values: pd.Series) -> pa.Array:
+    if pd.api.types.is_numeric_dtype(values):
+        return pa.array(values)
+    codes, distinct = pd.factorize(values)
+    return pa.array([_as_text(value) for value in distinct.tolist()], pa.string()).take(pa.array(codes, mask=codes < 0))
+
+
+def _as_text(value: Any) -> str:
+    return f"'{value}" if isinstance(value, str) and value.startswith(FORMULA_STARTS) else str(value)

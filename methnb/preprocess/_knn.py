@@ -7,8 +7,9 @@ import numpy as np
 import pandas as pd
 
 from methnb.core import Betas, run_tasks
+from methnb.core.blocks import BLOCK_VALUES
 from methnb.errors import InputError, count, listing, warn
-from methnb.preprocess._work import BLOCK_VALUES, Work
+from methnb.preprocess._work import Work
 from methnb.stats.linalg import kernel
 
 ROW_MAX, COLUMN_MAX = 0.5, 0.8  # the largest shares of missing values, as in impute.knn

@@ -7,10 +7,9 @@ import numpy as np
 import pandas as pd
 
 from methnb.core import Betas, Matrix, as_matrix, check_betas, walk
+from methnb.core.blocks import BLOCK_VALUES
 from methnb.core.ids import check_unique, has_epic_v2_ids, match_ids, probe_cpgs
 from methnb.errors import InputError, count, listing, warn
-
-BLOCK_VALUES = 2**18
 
 
 class Work:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from methnb.stats.linalg import add_outer, cholesky, cholesky_solve, forward_solve, kernel
+from methnb.stats.linalg import add_outer, cholesky, cholesky_solve, forward_solve, kernel, vector_kernel
 
 # Why a row has no test. `Fit.status` indexes this.
 REASONS = ("", "constant", "too few observed samples")
@@ -45,7 +45,7 @@ class Fit:
         usable = ~np.isnan(b[self.incomplete]).any(axis=1)
         own = self.incomplete_covariance[np.ix_(usable, contrasts, contrasts)]
         rows = self.incomplete[usable]
-        solved[rows] = np.linalg.solve(own, b[rows, :, None])[:, :, 0]
+        solved[rows] = b[rows] / own[:, 0] if len(contrasts) == 1 else np.linalg.solve(own, b[rows, :, None])[:, :, 0]
         return np.einsum("ij,ij->i", b, solved)
 
 
@@ -65,24 +65,27 @@ class LinearModel:
         incomplete = np.flatnonzero(np.isnan(theta[:, 0]))
         observed, rank = np.full(len(y), n), np.full(len(y), d)
         covariance = np.empty((len(incomplete), len(self.contrasts), len(self.contrasts)))
-        missing = np.isnan(y[incomplete])
+        filled, shared = y[incomplete], self.contrasts @ self.contrasts.T
+        rows, samples = np.divmod(np.flatnonzero(np.isnan(filled)), n)
         if len(incomplete):
-            own = np.where(missing, 0.0, y[incomplete]) @ self.basis
-            rank[incomplete] = _solve_incomplete(missing, self.basis, self.contrasts, own, covariance)
+            filled[rows, samples] = 0.0
+            own, starts = filled @ self.basis, np.searchsorted(rows, np.arange(len(incomplete) + 1))
+            done = _downdate(starts, samples, self.basis, self.basis @ self.contrasts.T, shared, own, covariance)
+            if not done.all():
+                rank[incomplete] = _refactor(starts, samples, done, self.basis, self.contrasts, own, covariance)
             theta[incomplete] = own
-            observed[incomplete] -= missing.sum(axis=1)
+            observed[incomplete] -= np.diff(starts)
         estimate = theta @ self.contrasts.T
         estimate[incomplete] += 0.0 * np.diagonal(covariance, axis1=1, axis2=2)  # NaN where not estimable
         residuals = theta @ self.basis.T
         np.subtract(y, residuals, out=residuals)
-        residuals[incomplete] = np.where(missing, 0.0, residuals[incomplete])
+        residuals[incomplete[rows], samples] = 0.0
         rss = np.einsum("ij,ij->i", residuals, residuals)
 
         df = observed - rank
         constant = is_constant(y)
         status = np.where((df == 0) | np.isnan(estimate).any(axis=1), TOO_FEW, np.where(constant, CONSTANT, TESTED))
         estimate[constant], rss[constant] = np.nan, 0.0
-        shared = self.contrasts @ self.contrasts.T
         return Fit(estimate, residuals, rss, df, observed, status.astype(np.int8), shared, incomplete, covariance)
 
 
@@ -94,21 +97,92 @@ def is_constant(y: np.ndarray) -> np.ndarray:
     return constant
 
 
-@kernel
-def _solve_incomplete(
-    missing: np.ndarray, basis: np.ndarray, contrasts: np.ndarray, theta: np.ndarray, covariance: np.ndarray
+@vector_kernel
+def _downdate(
+    starts: np.ndarray,
+    missing: np.ndarray,
+    basis: np.ndarray,
+    influence: np.ndarray,
+    shared: np.ndarray,
+    theta: np.ndarray,
+    covariance: np.ndarray,
 ) -> np.ndarray:
-    """Turn each row's Q'y into its coefficients by taking the missing samples out of Q'Q = I; returns the ranks."""
+    """Turn each row's Q'y into its coefficients by Woodbury's identity, one missing sample at a time.
+
+    A row lacks the samples missing[starts[row] : starts[row + 1]]. `influence` is each sample's on the contrasts.
+    Returns which rows are done: not those with many gaps, or with one that the design hardly does without.
+    """
+    d, c = basis.shape[1], len(shared)
+    done = np.zeros(len(theta), np.bool_)
+    steps, moves = np.empty((d, d)), np.empty((d, c))  # the inverse Gram matrix is I + steps' steps
+    for row in range(len(theta)):
+        gaps, usable = starts[row + 1] - starts[row], 0
+        while usable < gaps <= d:
+            g, sample = usable, missing[starts[row] + usable]
+            free = 1.0
+            for i in range(d):
+                steps[g, i] = basis[sample, i]
+                free -= basis[sample, i] ** 2
+            for a in range(c):
+                moves[g, a] = influence[sample, a]
+            for h in range(g):
+                overlap = 0.0
+                for i in range(d):
+                    overlap += steps[h, i] * basis[sample, i]
+                free -= overlap**2
+                for i in range(d):
+                    steps[g, i] += overlap * steps[h, i]
+                for a in range(c):
+                    moves[g, a] += overlap * moves[h, a]
+            if free < 0.01:
+                break
+            scale = 1 / np.sqrt(free)
+            for i in range(d):
+                steps[g, i] *= scale
+            for a in range(c):
+                moves[g, a] *= scale
+            usable += 1
+        if usable < gaps:
+            continue
+        done[row] = True
+        for a in range(c):
+            for b in range(c):
+                covariance[row, a, b] = shared[a, b]
+        given = theta[row].copy()
+        for g in range(gaps):
+            along = 0.0
+            for i in range(d):
+                along += steps[g, i] * given[i]
+            for i in range(d):
+                theta[row, i] += along * steps[g, i]
+            for a in range(c):
+                for b in range(c):
+                    covariance[row, a, b] += moves[g, a] * moves[g, b]
+    return done
+
+
+@kernel
+def _refactor(
+    starts: np.ndarray,
+    missing: np.ndarray,
+    done: np.ndarray,
+    basis: np.ndarray,
+    contrasts: np.ndarray,
+    theta: np.ndarray,
+    covariance: np.ndarray,
+) -> np.ndarray:
+    """The same for the other rows, by taking the missing samples out of Q'Q = I and factoring it. Returns all ranks."""
     c, d = contrasts.shape
-    ranks = np.empty(len(theta), np.int64)
+    ranks = np.full(len(theta), d)
     gram, solved = np.empty((d, d)), np.empty((c, d))
     for row in range(len(theta)):
+        if done[row]:
+            continue
         for i in range(d):
             for j in range(d):
                 gram[i, j] = i == j
-        for sample in range(len(basis)):
-            if missing[row, sample]:
-                add_outer(gram, basis[sample], -1.0)
+        for at in range(starts[row], starts[row + 1]):
+            add_outer(gram, basis[missing[at]], -1.0)
         ranks[row] = cholesky(gram, d, 1e-9)
         cholesky_solve(gram, theta[row], d)
         for a in range(c):

@@ -185,7 +185,8 @@ def _called_in_one_family(pvalues: pd.DataFrame, alpha: float) -> pd.Series:
 def _top_cpgs(
     report: Report, analysis: Analysis, result: CellTypeResult, alpha: float, probes: pd.DataFrame | None
 ) -> None:
-    best = pd.concat({cell: column.dropna().nsmallest(3) for cell, column in result.ranking.items()}).sort_values()
+    leading = {cell: column.iloc[np.argsort(column.to_numpy())[:3]].dropna() for cell, column in result.ranking.items()}
+    best = pd.concat(leading).sort_values()
     pairs = [(cpg, cell) for cell, cpg in best.index]
     if not pairs:
         return

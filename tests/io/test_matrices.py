@@ -1,3 +1,4 @@
+import csv
 import gzip
 
 import numpy as np
@@ -145,7 +146,8 @@ def test_what_is_written_reads_back(tmp_path_factory, ids):
 
 def test_formulas_stay_text_in_a_spreadsheet(tmp_path):
     table = pd.DataFrame({"=a": ["@b"], "number": [-1.5]}, pd.Index(["=1+1"], name="id"))
-    assert mn.io.write_table(table, tmp_path / "t.csv").read_text().split() == ["id,'=a,number", "'=1+1,'@b,-1.5"]
+    rows = csv.reader(mn.io.write_table(table, tmp_path / "t.csv").read_text().splitlines())
+    assert list(rows) == [["id", "'=a", "number"], ["'=1+1", "'@b", "-1.5"]]
 
 
 @pytest.mark.parametrize(

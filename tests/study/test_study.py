@@ -94,7 +94,7 @@ def test_no_hits_and_hostile_names(study, tmp_path):
     assert "calls no CpG in any cell type" in html
     assert "<script>" not in html
     assert "&lt;script&gt; minus $x_$" in html
-    assert not any(re.search("(^|,)=", path.read_text(), re.MULTILINE) for path in tmp_path.glob("out/tables/*.csv"))
+    assert not any(re.search('(^|,)"?=', path.read_text(), re.MULTILINE) for path in tmp_path.glob("out/tables/*.csv"))
 
 
 def test_each_level_meets_the_control_in_each_stratum(study, tmp_path):

@@ -10,7 +10,7 @@ dependencies:
   - ipywidgets>=8.1
   - jupyterlab>=4.2
   - matplotlib-base>=3.9
-  - nbconvert-core>=7.16
+  - mistune>=3
   - numba>=0.68
   - numpy>=2.0
   - openpyxl>=3.1

@@ -31,7 +31,8 @@ def correlation_heatmap(
 
 def upset(sets: Mapping[str, Any], *, title: str = "", most: int = 15) -> Figure:
     """An UpSet plot of named collections of ids: the sizes of their `most` largest exclusive intersections."""
-    members = pd.DataFrame({name: pd.Series(True, pd.Index(list(ids)).unique()) for name, ids in sets.items()}).notna()
+    indexes = {name: pd.Index(list(ids) if isinstance(ids, set) else ids).unique() for name, ids in sets.items()}
+    members = pd.DataFrame({name: pd.Series(True, index) for name, index in indexes.items()}).notna()
     if len(sets) < 2 or members.empty:
         figure, (ax,) = panels(1, height=1)
         say_empty(ax, "; ".join(f"{name}: {len(ids):,}" for name, ids in sets.items())).set_title(title)

@@ -7,6 +7,8 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
+import mistune
+
 from methnb.files import atomic
 
 RECORD = "run.json"
@@ -26,12 +28,10 @@ def _page(title: str, navigation: str, body: str) -> str:
 
 def report(notebook: Any, title: str) -> str:
     """The notebook's prose and output, under a table of contents. Code, widgets and stderr stay in the notebook."""
-    from nbconvert.filters import markdown2html_mistune
-
     parts = []
     for cell in notebook.cells:
         if cell.cell_type == "markdown":
-            parts.append(markdown2html_mistune(cell.source))
+            parts.append(str(mistune.html(cell.source)))
         parts += map(_output, cell.get("outputs", ()))
     contents: list[str] = []
 
@@ -39,8 +39,7 @@ def report(notebook: Any, title: str) -> str:
         contents.append(f'<a href="#section-{len(contents) + 1}">{match[1]}</a>')
         return f'<h2 id="section-{len(contents)}">{match[1]}</h2>'
 
-    body = re.sub(r'<a class="anchor-link".*?</a>', "", "\n".join(parts))
-    body = re.sub(r"<h2[^>]*>(.*?)</h2>", anchor, body)
+    body = re.sub(r"<h2[^>]*>(.*?)</h2>", anchor, "\n".join(parts))
     return _page(title, f"<b>Contents</b>{''.join(contents)}", body)
 
 

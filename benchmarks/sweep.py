@@ -175,14 +175,14 @@ def measure_notebook(name: str, folder: str) -> str:
             variables = {**os.environ, "METHNB_CACHE": place}  # so that no grid is resumed
             return elapsed(partial(subprocess.run, command, cwd=place, env=variables, check=True, capture_output=True))
 
-    return f"| {name} | {run(2):.0f} | {run(1):.0f} | {run(2):.0f} |"
+    return f"| {name} | {run(2):.0f} | {run(1):.0f} |"
 
 
 def main(arguments: list[str]) -> None:
     words = [word for word in arguments if word != "--warm"]
     tables = {
         "Function | Small | Cold | Warm | Large | 1 thread | 2 threads | Gain": (measure, list(jobs())),
-        "Notebook | Cold, 2 threads | 1 thread | 2 threads": (measure_notebook, [n.name for n in catalogue.select()]),
+        "Notebook | Cold, 2 threads | Warm, 1 thread": (measure_notebook, [n.name for n in catalogue.select()]),
     }
     for header, (function, names) in tables.items():
         print(f"\n| {header} |\n|{'---|' * (header.count('|') + 1)}")

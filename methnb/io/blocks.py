@@ -29,7 +29,10 @@ class Block(NamedTuple):
 
 
 def read_blocks(source: str | Path, notes: list[str], *, detection: bool = False) -> Iterator[Block]:
-    """Delimited text and Parquet with CpGs in rows are streamed; other layouts come as one block."""
+    """Stores, and delimited text and Parquet with CpGs in rows, are streamed; other layouts come as one block."""
+    if Path(source).suffix == ".zarr":
+        yield from _from_store(source, notes)
+        return
     path, _ = locate(source)
     suffix = path.suffix.casefold()
     if suffix == ".h5ad":
@@ -53,6 +56,15 @@ def read_blocks(source: str | Path, notes: list[str], *, detection: bool = False
             yield from _blocks(
                 path, plan, _text_batches(path, layout, plan, detection), notes, detection, layout.decimal
             )
+
+
+def _from_store(path: str | Path, notes: list[str]) -> Iterator[Block]:
+    from methnb.io.store import open_betas  # Zarr is slow to import
+
+    matrix = open_betas(path)
+    notes += matrix.notes
+    for start in range(0, len(matrix), step := matrix.values.chunk_rows):
+        yield Block(matrix.index[start : start + step], matrix.columns, matrix.piece(start, start + step).view(), None)
 
 
 def _with_probes(tables: dict[str, pd.DataFrame]) -> list[pd.DataFrame]:

@@ -6,6 +6,7 @@ import os
 import time
 import warnings
 from collections.abc import Callable, Iterable
+from concurrent.futures import Future, ThreadPoolExecutor
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -43,6 +44,7 @@ class Report:
         self._citations: list[str] = []
         self._figures: dict[str, int] = {}
         self._tables: dict[str, int] = {}
+        self._writer, self._writing = ThreadPoolExecutor(1), list[Future[Any]]()
         self._box = display(HTML(""), display_id=True)
         plt.rcParams.update(STYLE)
         _route_warnings(self)
@@ -105,6 +107,12 @@ class Report:
         write_table(table, self.out / "tables" / file)
         self.link(f"tables/{file}", description)
 
+    def meanwhile(self, write: Callable[..., Any], *arguments: Any) -> None:
+        """Write large files while a batch run goes on drawing; `finish` waits for them, and raises their errors."""
+        self._writing.append(self._writer.submit(write, *arguments))
+        if not self.batch:
+            self._writing.pop().result()
+
     def link(self, file: str, description: str) -> None:
         """Show a link to a file that was written under `out`."""
         _show(f"<p class='caption'>{self._link(file, file)}: {html.escape(description)}</p>")
@@ -123,6 +131,8 @@ class Report:
 
     def finish(self) -> None:
         """Show the methods paragraph and the provenance."""
+        while self._writing:
+            self._writing.pop().result()
         files = provenance.checksums(self.parameters)
         when = f"Run on {datetime.now(UTC):%Y-%m-%d %H:%M} UTC in {time.monotonic() - self._start:.0f} s"
         _show(

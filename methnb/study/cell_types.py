@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ from methnb.core import CellTypeResult, SiteResult, cell_inputs
 from methnb.csdm import ENSEMBLES
 from methnb.errors import InputError, choose, count
 from methnb.io.matrices import physical_memory
-from methnb.io.write import write_parquet_parts
+from methnb.io.write import write_parquet_parts, write_table
 from methnb.plot import adaptive, ewas
 from methnb.plot.style import palette, panels
 from methnb.report import Report, join
@@ -136,7 +137,8 @@ def _what_was_learned(report: Report, result: CellTypeResult, suffix: str) -> No
         adaptive.sharing(result, right)
         caption = (
             f"What {name} learned from all CpGs, called or not: which cell types change together (left), and the share "
-            "of one type's changed CpGs that also change in another (right). Its calls rest on these estimates."
+            "of one type's changed CpGs that also change in another (right). Its calls rest on these estimates. "
+            "Where few CpGs change, small shares reflect its prior more than the data."
         )
         report.figure(figure, f"{result.method}_sharing{suffix}", caption)
     if "drift" in details:
@@ -227,6 +229,13 @@ def export_section(
     every = [result for analysis in results for result in analysis.values()]
     if not every:
         return
+    report.meanwhile(_export, every, alpha, probes, report.out / "tables")
+    called = sum(int(result.calls(alpha).to_numpy().sum()) for result in every)
+    report.link("tables/csdm.parquet", "every method's result for every CpG and cell type")
+    report.link("tables/csdm_significant.csv", f"the {count(called, 'row')} of it with fdr < {alpha:g}")
+
+
+def _export(results: Sequence[CellTypeResult], alpha: float, probes: pd.DataFrame | None, folder: Path) -> None:
     hits = []
 
     def tidy(result: CellTypeResult) -> pd.DataFrame:
@@ -236,11 +245,9 @@ def export_section(
         hits.append(called.assign(cpg=result.cpgs.index[rows], n=result.cpgs["n"].to_numpy()[rows]))
         return table
 
-    write_parquet_parts(map(tidy, every), report.out / "tables" / "csdm.parquet")
-    report.link("tables/csdm.parquet", "every method's result for every CpG and cell type")
+    write_parquet_parts(map(tidy, results), folder / "csdm.parquet")
     table = pd.concat([part for part in hits if len(part)] or hits[:1], ignore_index=True)
-    table = table if probes is None else table.join(probes, on="cpg")
-    report.save(table, "csdm_significant.csv", f"the {count(len(table), 'row')} of it with fdr < {alpha:g}")
+    write_table(table if probes is None else table.join(probes, on="cpg"), folder / "csdm_significant.csv")
 
 
 def pathway_evidence(

@@ -15,7 +15,7 @@ METHODS = {
     "cedar": ("CeDAR", "Chen, Li and Wu (2023): CeDAR"),
     "minpv": ("minpv", "Li and Kuan (2025), Briefings in Bioinformatics: the minpv and avepv ensembles"),
     "avepv": ("avepv", "Li and Kuan (2025), Briefings in Bioinformatics: the minpv and avepv ensembles"),
-    "adaptive": ("adaptive", "methnb: the adaptive method (docs/adaptive.md)"),
+    "adaptive": ("Adaptive", "methnb: the adaptive method (docs/adaptive.md)"),
 }
 
 

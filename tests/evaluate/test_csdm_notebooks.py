@@ -48,8 +48,9 @@ def test_the_paper_profile_takes_files_geo_and_a_users_method_and_resumes(publis
     own.write_text(
         "import methnb as mn\n\ndef mine(*data, **model):\n    return mn.csdm.toast(*data, **model).pvalue\n"
     )
+    mn.io.convert_betas(betas, tmp_path / "cells.zarr")
     changes = {
-        "sorted_450k": mn.io.write_table(betas, tmp_path / "cells.csv"),
+        "sorted_450k": tmp_path / "cells.zarr",
         "sorted_450k_samples": mn.io.write_table(labels.to_frame(), tmp_path / "cells_sheet.csv"),
         "markers_450k": published, "markers_epic": published, "methods": "celldmc", "own_methods": f"{own}:mine",
         "n_cpgs": 500, "n_samples": 100, "snr": 15, "replicates": 2, "epic_samples": 100, "epic_snr": 15,
@@ -57,7 +58,7 @@ def test_the_paper_profile_takes_files_geo_and_a_users_method_and_resumes(publis
         "scenario_replicates": 1, "runtime_cpgs": "",
     }  # fmt: skip
     first = run("csdm_evaluation", tmp_path / "out", "--profile", "paper", **changes)
-    assert "cells.csv: Means of 15 sorted samples" in first
+    assert "cells.zarr: Means of 15 sorted samples" in first
     assert "GSE110554: Means of 18 sorted samples" in first
     means = pd.read_csv(tmp_path / "out/csdm_evaluation/tables/means.csv", index_col=0)
     assert list(means.index) == ["celldmc", "mine"]

@@ -26,6 +26,7 @@ def test_a_store_is_plain_zarr_and_reads_any_rows(store):
     assert_close(zarr.open_group(store)["betas"][:], BETAS)
     stored, some = mn.io.open_store(store), BETAS.index[[999, 3, 70, 69, 500]]
     assert_close(stored.frame(), BETAS)
+    assert mn.io.read_betas(store).equals(BETAS)
     assert stored.frame(some).equals(BETAS.loc[some].astype(float))
     assert len(pickle.dumps(stored.piece(0, 1000))) < 1000
 

@@ -156,7 +156,7 @@ def test_a_folder_of_idats(study, tmp_path, monkeypatch):
 def test_the_report_shows_what_adaptive_and_hire_learned(study, tmp_path, monkeypatch):
     monkeypatch.setitem(mn.csdm.METHODS, "hire", functools.partial(mn.csdm.hire, max_iter=3))
     _, html = study(methods="adaptive,hire")
-    assert "What adaptive learned" in html
+    assert "What Adaptive learned" in html
     assert table(tmp_path, "hire_drift.csv")["correlation"].between(0.5, 1).all()
 
 
@@ -165,6 +165,15 @@ def test_a_failed_method_leaves_the_others(study, tmp_path, monkeypatch):
     _, html = study(methods="tca,celldmc")
     assert "TCA failed and is left out" in html
     assert set(table(tmp_path, "csdm.parquet")["method"]) == {"celldmc"}
+
+
+def test_a_full_disk_during_the_export_fails_the_run(study, monkeypatch):
+    def full(*_):
+        raise OSError(28, "No space left on device")
+
+    monkeypatch.setattr("methnb.study.cell_types.write_parquet_parts", full)
+    with pytest.raises(OSError, match="No space"):
+        study(permutations=0)
 
 
 def test_hidden_ids_appear_nowhere(study, tmp_path):

@@ -1,3 +1,4 @@
+import functools
 import json
 import signal
 import subprocess
@@ -100,7 +101,8 @@ def test_plain_papermill_also_refuses_a_wrong_name(tmp_path):
 def test_an_interrupt_stops_the_whole_run_and_leaves_nothing(tmp_path, stop):
     slow = notebook(tmp_path / "slow.ipynb", "import time\nopen('started', 'w').close()\ntime.sleep(300)")
     command = [sys.executable, "-m", "methnb", "run", slow, notebook(tmp_path / "next.ipynb", "1"), "--out", "out"]
-    with subprocess.Popen(command, cwd=tmp_path, stderr=subprocess.PIPE, text=True) as run:
+    heed = functools.partial(signal.signal, stop, signal.SIG_DFL)  # a shell's background job ignores SIGINT
+    with subprocess.Popen(command, cwd=tmp_path, stderr=subprocess.PIPE, text=True, preexec_fn=heed) as run:
         while run.poll() is None and not (tmp_path / "started").exists():
             time.sleep(0.1)
         run.send_signal(stop)

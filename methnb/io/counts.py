@@ -4,14 +4,12 @@ import glob
 import itertools
 import re
 from collections.abc import Callable, Iterable, Mapping
-from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from methnb.core.blocks import compute, run_tasks
 from methnb.core.counts import Counts, chromosome_order, site_keys
 from methnb.core.ids import check_unique
 from methnb.errors import InputError, choose, count, listing, warn
@@ -72,18 +70,17 @@ def read_counts(paths: Paths, *, format: str | None = None, merge_strands: bool 
     of `FORMATS`; docs/differential.md lists them. Positions become 1-based, and chr1 and 1 are one chromosome.
     `merge_strands` adds the reverse strand of each CpG to its forward C, for formats that carry a strand.
     """
-    found = sample_files(paths)
-    own_notes: list[list[str]] = [[] for _ in found]
-    read = partial(read_count_file, format=format, merge_strands=merge_strands)
-    with compute(client=False):  # the files are here, and perhaps not on a cluster
-        tables = run_tasks(lambda pair: read(*pair), list(zip(found.values(), own_notes, strict=True)), label="Reading")
-        files = dict(zip(found, tables, strict=True))
+    notes: list[str] = []
+    files = {
+        sample: read_count_file(path, notes, format=format, merge_strands=merge_strands)
+        for sample, path in sample_files(paths).items()
+    }
     sites = union_of_sites(file.sites for file in files.values())
     methylated, coverage = np.zeros((2, len(sites), len(files)), np.int32)
     for j, file in enumerate(files.values()):
         rows = find_sites(sites, file.sites)
         methylated[rows, j], coverage[rows, j] = file.methylated, file.coverage
-    ids, notes = pd.Index(list(files), name="sample"), list(dict.fromkeys(itertools.chain(*own_notes)))
+    ids, notes = pd.Index(list(files), name="sample"), list(dict.fromkeys(notes))
     shared = np.count_nonzero(coverage[np.count_nonzero(coverage, axis=1) > 1], axis=0)
     if len(ids) > 1 and (apart := shared < 0.05 * np.count_nonzero(coverage, axis=0)).any():
         warn(notes, f"Under 5% of the sites of {listing(ids[apart])} are in another file. Check the genome and format.")

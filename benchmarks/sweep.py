@@ -7,6 +7,7 @@ inputs, the lesser of two.
 
 import multiprocessing
 import os
+import re
 import subprocess
 import sys
 import tempfile
@@ -25,7 +26,6 @@ from harness import Inputs
 from inputs import mixtures
 
 import methnb as mn
-from methnb.suite import catalogue
 
 MODEL = {"phenotype": "disease", "covariates": ["age", "sex"]}
 TYPES, MISSING = 12, 0.01
@@ -168,30 +168,30 @@ def measure(name: str, folder: str) -> str:
     )
 
 
-def measure_notebook(name: str, folder: str) -> str:
-    def run(threads: int) -> float:
-        command = [sys.executable, "-m", "methnb", "run", name, "--threads", str(threads)]
-        with tempfile.TemporaryDirectory(dir=folder) as place:
-            variables = {**os.environ, "METHNB_CACHE": place}  # so that no grid is resumed
-            return elapsed(partial(subprocess.run, command, cwd=place, env=variables, check=True, capture_output=True))
-
-    return f"| {name} | {run(2):.0f} | {run(1):.0f} |"
+def suite_seconds(threads: int) -> dict[str, str]:
+    """What `methnb run` reports for each notebook."""
+    command = [sys.executable, "-m", "methnb", "run", "--threads", str(threads)]
+    with tempfile.TemporaryDirectory() as place:
+        variables = {**os.environ, "METHNB_CACHE": place}  # so that no grid is resumed
+        done = subprocess.run(command, cwd=place, env=variables, check=True, stdout=subprocess.PIPE, text=True)
+    return dict(re.findall(r"^(\w+): .* \((\d+) s\)$", done.stdout, re.MULTILINE))
 
 
 def main(arguments: list[str]) -> None:
     words = [word for word in arguments if word != "--warm"]
-    tables = {
-        "Function | Small | Cold | Warm | Large | 1 thread | 2 threads | Gain": (measure, list(jobs())),
-        "Notebook | Cold, 2 threads | Warm, 1 thread": (measure_notebook, [n.name for n in catalogue.select()]),
-    }
-    for header, (function, names) in tables.items():
-        print(f"\n| {header} |\n|{'---|' * (header.count('|') + 1)}")
-        for name in names:
-            if not words or any(word in f"{function.__name__} {name}" for word in words):
-                with tempfile.TemporaryDirectory() as folder:
-                    os.environ.update({} if "--warm" in arguments else {"NUMBA_CACHE_DIR": folder})
-                    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-                        print(pool.submit(function, name, folder).result(), flush=True)
+    print(f"| Function | Small | Cold | Warm | Large | 1 thread | 2 threads | Gain |\n|{'---|' * 8}")
+    for name in [*jobs(), "notebooks"]:
+        if words and not any(word in name for word in words):
+            continue
+        with tempfile.TemporaryDirectory() as folder:
+            os.environ.update({} if "--warm" in arguments else {"NUMBA_CACHE_DIR": folder})
+            if name == "notebooks":
+                cold, warm = suite_seconds(2), suite_seconds(1)
+                print("\n| Notebook | First run, 2 threads | Second run, 1 thread |\n|---|--:|--:|")
+                print(*(f"| {notebook} | {cold[notebook]} | {warm[notebook]} |" for notebook in cold), sep="\n")
+            else:
+                with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+                    print(pool.submit(measure, name, folder).result(), flush=True)
 
 
 if __name__ == "__main__":

@@ -37,4 +37,4 @@ __all__ = [
     "probe_cpgs",
     "run_tasks",
     "walk",
-]  # fmt: skip
+]

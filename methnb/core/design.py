@@ -161,7 +161,7 @@ def check_rank(matrix: np.ndarray, names: Sequence[str], cure: str = "Leave out 
 def first_dependent(matrix: np.ndarray) -> tuple[int, np.ndarray] | None:
     """The first column of a tall matrix that is a combination of earlier ones, and those; None at full rank."""
     norms = np.linalg.norm(matrix, axis=0)
-    triangle = np.linalg.qr(matrix / np.where(norms > 0, norms, 1)).R
+    triangle = np.asarray(np.linalg.qr(matrix / np.where(norms > 0, norms, 1), mode="r"))
     weak = np.flatnonzero(np.abs(np.diag(triangle)) < 1e-7)
     if not len(weak):
         return None
